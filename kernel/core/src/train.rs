@@ -1,0 +1,68 @@
+//! A train of pulses, described by a secret seed so that any one pulse can be looked up alone.
+
+use crate::random::{BATCH, Cipher, Seed, threshold};
+use crate::{Result, require};
+
+pub const MAX_INTENSITIES: usize = 3;
+
+#[derive(Clone, Copy, Default)]
+pub struct Pulse {
+    pub bit: bool,
+    pub key_basis: bool,
+    pub intensity: u8,
+}
+
+pub struct Train {
+    cipher: Cipher,
+    pulses: u64,
+    key_basis_below: u64,
+    intensity_from: [u64; MAX_INTENSITIES - 1],
+    intensities: usize,
+}
+
+impl Train {
+    pub fn new(
+        seed: &Seed,
+        pulses: u64,
+        key_basis_probability: f64,
+        intensity_probabilities: &[f64],
+    ) -> Result<Self> {
+        let intensities = intensity_probabilities.len();
+        require(
+            (1..=MAX_INTENSITIES).contains(&intensities),
+            "a train has one to three intensities",
+        )?;
+        require(pulses < 1 << 62, "a train has fewer than 2^62 pulses")?;
+        let mut all = intensity_probabilities.iter().chain([&key_basis_probability]);
+        require(all.all(|p| (0.0..=1.0).contains(p)), "probabilities lie between 0 and 1")?;
+        let total: f64 = intensity_probabilities.iter().sum();
+        require((total - 1.0).abs() < 1e-9, "intensity probabilities sum to 1")?;
+
+        let mut intensity_from = [u64::MAX; MAX_INTENSITIES - 1];
+        for index in 1..intensities {
+            intensity_from[index - 1] = threshold(intensity_probabilities[..index].iter().sum());
+        }
+        let key_basis_below = threshold(key_basis_probability);
+        Ok(Self { cipher: Cipher::new(seed), pulses, key_basis_below, intensity_from, intensities })
+    }
+
+    pub fn pulses(&self) -> u64 {
+        self.pulses
+    }
+
+    pub fn intensities(&self) -> usize {
+        self.intensities
+    }
+
+    /// The pulses in up to [`BATCH`] slots. Entries past the last slot mean nothing.
+    #[inline]
+    pub fn look_up(&self, slots: &[u64]) -> [Pulse; BATCH] {
+        let mut blocks = [[0; 2]; BATCH];
+        self.cipher.evaluate(slots, &mut blocks);
+        blocks.map(|[low, high]| Pulse {
+            bit: low & 1 == 1,
+            key_basis: low >> 1 < self.key_basis_below,
+            intensity: self.intensity_from.iter().map(|&from| u8::from(high >> 1 >= from)).sum(),
+        })
+    }
+}

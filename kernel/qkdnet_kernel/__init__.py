@@ -1,0 +1,5 @@
+"""qkdnet's compiled parts: the Rust kernel and liboqs. Private to qkdnet."""
+
+from pathlib import Path
+
+LIBOQS_PREFIX = Path(__file__).parent / "liboqs"

@@ -1,0 +1,72 @@
+"""Bit strings are packed least significant bit first. Bad input raises ValueError.
+
+Seeds are 32 bytes. Lists of slots and of Cascade questions are gap-coded (see positions.rs).
+"""
+
+from collections.abc import Sequence
+from typing import final
+
+@final
+class Train:
+    """Pulses whose bits, bases and intensities follow from a seed."""
+
+    def __new__(
+        cls,
+        seed: bytes,
+        pulses: int,
+        key_basis_probability: float,
+        intensity_probabilities: Sequence[float],
+    ) -> Train: ...
+    def look_up(self, slots: Sequence[int]) -> list[tuple[bool, bool, int]]:
+        """Each slot's (bit, is in the key basis, intensity index)."""
+
+    def sample(
+        self, responses: Sequence[tuple[float, float]], key_basis_probability: float, seed: bytes
+    ) -> tuple[int, bytes, bytes, bytes]:
+        """From each intensity's (click, error) probability: (count, slots, key basis, bits)."""
+
+def encode_slots(slots: Sequence[int]) -> bytes: ...
+def test_bits(count: int, key_basis: bytes, bits: bytes) -> bytes:
+    """The bits, with those in the key basis set to zero."""
+
+def sift_sender(
+    block_bits: int, batches: Sequence[tuple[Train, int, bytes, bytes, bytes]]
+) -> tuple[bytes, int, bytes, int, list[tuple[int, int, int]], int]:
+    """Sift batches of (train, count, slots, key basis, test bits) until the block is full.
+
+    Returns the key, its length, whether the bases matched at each click used, the number of those
+    clicks, each intensity's (key clicks, test clicks, test errors), and the pulses used.
+    """
+
+def sift_receiver(
+    batches: Sequence[tuple[int, bytes, bytes]], matches: bytes, clicks: int
+) -> tuple[bytes, int, int]:
+    """From batches of (count, key basis, bits): (key, its length, test clicks)."""
+
+@final
+class CascadeResponder:
+    def __new__(cls, key: bytes, length: int, seed: bytes) -> CascadeResponder: ...
+    def answer(self, questions: bytes) -> bytes: ...
+    @property
+    def disclosed(self) -> int: ...
+
+@final
+class CascadeCorrector:
+    def __new__(
+        cls, key: bytes, length: int, seed: bytes, error_rate: float
+    ) -> CascadeCorrector: ...
+    def step(self, answers: bytes) -> bytes:
+        """Take the last questions' answers (empty at first); give the next (empty when done)."""
+
+    def key(self) -> bytes: ...
+    @property
+    def corrections(self) -> int: ...
+    @property
+    def disclosed(self) -> int: ...
+
+def toeplitz(
+    key: bytes, length: int, seed: bytes, output_bits: int, *, portable: bool = False
+) -> bytes:
+    """Hash with the Toeplitz matrix of a seed of `length + output_bits - 1` bits."""
+
+def has_hardware_multiply() -> bool: ...
