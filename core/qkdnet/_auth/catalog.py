@@ -1,0 +1,36 @@
+"""The names of the authentication methods."""
+
+import re
+
+PRE_SHARED_KEY = "aes-gcm-psk"
+
+# Each signature method, and liboqs's name for it.
+SIGNATURES = {
+    **{f"ml-dsa-{size}": f"ML-DSA-{size}" for size in (44, 65, 87)},
+    **{f"dilithium{level}": f"Dilithium{level}" for level in (2, 3, 5)},
+    **{f"falcon-{size}": f"Falcon-{size}" for size in (512, 1024)},
+    **{
+        f"sphincs-{hashing}-{size}{speed}": f"SPHINCS+-{hashing.upper()}-{size}{speed}-simple"
+        for hashing in ("shake", "sha2")
+        for size in (128, 192, 256)
+        for speed in "fs"
+    },
+}
+
+METHODS = (PRE_SHARED_KEY, *SIGNATURES)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z0-9]|crystals|simple|plus", "", name.lower())
+
+
+_SPELLINGS = {
+    **{_letters(method): method for method in METHODS},
+    "aesgcm": PRE_SHARED_KEY,
+    "sphincs": "sphincs-shake-128f",
+}
+
+
+def canonical_method(name: str) -> str | None:
+    """Accepts a method as the papers and liboqs spell it."""
+    return _SPELLINGS.get(_letters(name))

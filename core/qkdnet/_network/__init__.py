@@ -1,0 +1,1 @@
+"""The network file: its model, its reader and its error messages."""

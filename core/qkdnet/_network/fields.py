@@ -1,0 +1,120 @@
+"""Field types that accept values as people type them."""
+
+import difflib
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from qkdnet._auth.catalog import METHODS, canonical_method
+
+_RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_fields(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known: dict[str, Any] = {}
+        for key, value in data.items():
+            name = field_name(key)
+            if name in known:
+                raise FieldProblem([key], "is given twice; remove one")
+            if name not in cls.model_fields:
+                remedy = suggest(name, cls.model_fields)
+                if name[:1].isdigit():
+                    remedy = "write decimals with a point, not a comma"
+                raise FieldProblem([key], f"is not a setting; {remedy}")
+            known[name] = value
+        # An empty value asks for the default.
+        return {name: value for name, value in known.items() if value is not None}
+
+
+class FieldProblem(ValueError):
+    """A validator's complaint about a field below the model that it checks."""
+
+    def __init__(self, path: Iterable[str | int], complaint: str) -> None:
+        super().__init__(complaint)
+        self.path = tuple(path)
+
+
+def field_name(key: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(key).strip().lower())
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    options = list(choices)
+    close = difflib.get_close_matches(word, options, n=1, cutoff=0.7)
+    return f"did you mean '{close[0]}'?" if close else f"use one of: {', '.join(options)}"
+
+
+def slug(name: str) -> str:
+    """A form of a name that is safe, and distinct, as a folder, a host or a container."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    plain = re.sub(r"[^a-z0-9]+", "-", plain).strip("-")[:40]
+    if plain == name and plain[0].isalpha() and not _RESERVED_SLUGS.fullmatch(plain):
+        return plain
+    return f"{plain or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def _normal_text(value: object) -> object:
+    return unicodedata.normalize("NFC", value.strip()) if isinstance(value, str) else value
+
+
+def _check_name(name: str) -> str:
+    # A certificate's common name holds 64 bytes, and names appear in URL paths.
+    if not re.fullmatch(r"\w[\w .:@+-]*", name) or len(name.encode()) > 64:
+        raise ValueError(
+            f"{name[:80]!r} cannot be a name; use up to 64 bytes of letters, digits, spaces "
+            "and . : @ + - _, starting with a letter or digit"
+        )
+    return name
+
+
+def _check_hostname(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9:][A-Za-z0-9.:-]{0,252}", name):
+        raise ValueError(f"{name[:80]!r} is not an ASCII host name or an IP address")
+    return name
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("needs a number, not true or false")
+    if not isinstance(value, str):
+        return value
+    text = value.strip().replace("\N{MINUS SIGN}", "-")
+    try:
+        return float(Decimal(text))
+    except (InvalidOperation, ValueError):
+        remedy = "write it plainly, without a unit, as in 25, 0.2 or 5e7"
+        if "," in text:
+            remedy = "write decimals with a point, and no separator between thousands"
+        raise ValueError(f"{text[:40]!r} is not a number; {remedy}") from None
+
+
+def _choice(value: object) -> object:
+    return field_name(value).replace("_", "-") if isinstance(value, str) else value
+
+
+def _method(name: str) -> str:
+    method = canonical_method(name)
+    if method is None:
+        remedy = suggest(name.lower(), METHODS)
+        raise ValueError(f"{name[:40]!r} is not an authentication method; {remedy}")
+    return method
+
+
+Name = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_name)]
+Hostname = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_hostname)]
+Real = Annotated[float, BeforeValidator(_number)]
+Whole = Annotated[int, BeforeValidator(_number)]
+MethodName = Annotated[str, AfterValidator(_method)]
+AnyCase = BeforeValidator(_choice)

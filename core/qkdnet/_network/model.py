@@ -1,0 +1,241 @@
+"""The network, as its file describes it. docs/network-file.md explains each setting."""
+
+import hashlib
+import math
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from qkdnet._network.fields import (
+    AnyCase,
+    FieldProblem,
+    Hostname,
+    MethodName,
+    Name,
+    Real,
+    Settings,
+    Whole,
+    field_name,
+    suggest,
+)
+
+MIN_BLOCK_BITS = 256
+MAX_BLOCK_BITS = {"sampler": 100_000_000, "qiskit": 1_000_000}
+
+_PRESET_FIELDS = (
+    "pulse_rate_hz",
+    "attenuation_db_per_km",
+    "receiver_efficiency",
+    "misalignment",
+    "dark_count_probability",
+)
+_PRESETS = {
+    "metro": (5e7, 0.2, 0.2, 0.01, 5e-7),
+    # Gobby, Yuan and Shields 2004, as fitted by Ma et al. 2005. Two detectors share Y0 = 1.7e-6.
+    "gys": (2e6, 0.21, 0.045, 0.033, 8.5e-7),
+    "ideal": (5e7, 0.2, 1.0, 0.0, 0.0),
+}
+
+Schedule = Literal["once", "per-stage", "per-message"]
+Intensity = Annotated[Real, Field(ge=0, le=10)]
+Share = Annotated[Real, Field(gt=0, lt=1)]
+
+
+def _from_preset(field: str) -> Callable[[dict[str, Any]], float]:
+    return lambda earlier: _PRESETS[earlier["preset"]][_PRESET_FIELDS.index(field)]
+
+
+def _by_backend(sampler: object, qiskit: object) -> Callable[[dict[str, Any]], Any]:
+    return lambda earlier: qiskit if earlier["backend"] == "qiskit" else sampler
+
+
+class Device(Settings):
+    preset: Annotated[Literal["metro", "gys", "ideal"], AnyCase] = "metro"
+    pulse_rate_hz: Real = Field(default_factory=_from_preset("pulse_rate_hz"), ge=1, le=1e11)
+    attenuation_db_per_km: Real = Field(
+        default_factory=_from_preset("attenuation_db_per_km"), ge=0, le=100
+    )
+    receiver_efficiency: Real = Field(
+        default_factory=_from_preset("receiver_efficiency"), gt=0, le=1
+    )
+    misalignment: Real = Field(default_factory=_from_preset("misalignment"), ge=0, le=0.5)
+    dark_count_probability: Real = Field(
+        default_factory=_from_preset("dark_count_probability"), ge=0, le=0.1
+    )
+    dead_time_ns: Real = 0.0
+    afterpulse_probability: Real = 0.0
+
+    @field_validator("dead_time_ns", "afterpulse_probability")
+    @classmethod
+    def _not_modelled(cls, value: float) -> float:
+        if value != 0:
+            raise ValueError("is not modelled in this version; set it to 0 or leave it out")
+        return value
+
+
+class Eve(Settings):
+    attack: Annotated[Literal["intercept-resend"], AnyCase] = "intercept-resend"
+    fraction: Real = Field(default=1.0, ge=0, le=1)
+
+
+class Link(Settings):
+    """A fibre between two nodes. The first sends and the second measures."""
+
+    between: tuple[Name, Name]
+    backend: Annotated[Literal["sampler", "qiskit"], AnyCase] = "sampler"
+    length_km: Real = Field(default_factory=_by_backend(25.0, 0.0), ge=0, le=1000)
+    protocol: Annotated[Literal["decoy-bb84", "bb84"], AnyCase] = Field(
+        default_factory=_by_backend("decoy-bb84", "bb84")
+    )
+    profile: Annotated[Literal["secure"], AnyCase] = "secure"
+    auth: MethodName = "ml-dsa-44"
+    auth_schedule: Annotated[Schedule, AnyCase] = "once"
+    pace: Annotated[Literal["realtime", "max", "manual"], AnyCase] = "realtime"
+    block_bits: Whole = Field(default_factory=_by_backend(1_000_000, 10_000), ge=MIN_BLOCK_BITS)
+    pool_max_bits: Whole = Field(default=25_600_000, ge=512, le=16_000_000_000)
+    unclaimed_max_bits: Whole = Field(default=512_000_000, ge=64, le=16_000_000_000)
+    key_ttl_s: Real = Field(default=3600.0, ge=1, le=365 * 86_400)
+    classical_delay_ms: Real = Field(default=0.0, ge=0, le=5000)
+    qubits_per_circuit: Whole = Field(default=5, ge=1, le=256)
+    intensities: tuple[Intensity, Intensity, Intensity] | None = None
+    intensity_probabilities: tuple[Share, Share, Share] | None = None
+    key_basis_probability: Annotated[Real, Field(ge=0.5, le=0.999)] | None = None
+    device: Device = Field(default_factory=dict, validate_default=True)
+    eve: Eve | None = None
+    fault: Annotated[Literal["none", "fibre-cut", "classical-cut", "tamper"], AnyCase] = "none"
+
+    @property
+    def id(self) -> str:
+        return "-".join(self.between)
+
+    @property
+    def sender(self) -> str:
+        return self.between[0]
+
+    @property
+    def receiver(self) -> str:
+        return self.between[1]
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _qiskit_is_lossless_by_default(cls, device: Any, info: ValidationInfo) -> Any:
+        unnamed = isinstance(device, dict) and "preset" not in map(field_name, device)
+        if unnamed and info.data.get("backend") == "qiskit":
+            return {"preset": "ideal", **device}
+        return device
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> Self:
+        if self.sender == self.receiver:
+            raise FieldProblem(["between"], "names one node twice; name two different nodes")
+        if self.backend == "qiskit" and self.protocol != "bb84":
+            raise FieldProblem(["protocol"], "needs laser pulses; with backend qiskit, use bb84")
+        if self.block_bits > (limit := MAX_BLOCK_BITS[self.backend]):
+            raise FieldProblem(["block_bits"], f"must be at most {limit} on {self.backend}")
+        for field in ("intensities", "intensity_probabilities"):
+            if self.protocol == "bb84" and getattr(self, field):
+                raise FieldProblem([field], "applies only to decoy-bb84; leave it out")
+        if self.intensities:
+            signal, decoy, weakest = self.intensities
+            if not (signal > decoy + weakest + 1e-6 and decoy > weakest + 1e-6):
+                raise FieldProblem(
+                    ["intensities"],
+                    "must be [signal, decoy, weakest] with signal > decoy + weakest and "
+                    "decoy > weakest, as in [0.53, 0.26, 0]",
+                )
+        shares = self.intensity_probabilities
+        if shares and not math.isclose(sum(shares), 1, abs_tol=1e-10, rel_tol=0):
+            raise FieldProblem(["intensity_probabilities"], f"must sum to 1, not {sum(shares):g}")
+        return self
+
+
+class Node(Settings):
+    saes: tuple[Name, ...] = ()
+    hostnames: tuple[Hostname, ...] = ()
+
+    @field_validator("saes", "hostnames", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class Network(Settings):
+    """Nodes by name, and the links between them."""
+
+    version: Whole = 1
+    nodes: dict[Name, Node] = Field(min_length=2, max_length=200)
+    links: tuple[Link, ...] = Field(min_length=1, max_length=1000)
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version != 1:
+            raise ValueError("is not a format that this qkdnet reads; it reads version 1")
+        return version
+
+    @field_validator("nodes", mode="before")
+    @classmethod
+    def _bare_nodes(cls, nodes: Any) -> Any:
+        if not isinstance(nodes, dict):
+            return nodes
+        return {name: {} if node is None else node for name, node in nodes.items()}
+
+    @field_validator("links", mode="before")
+    @classmethod
+    def _drop_printed_ids(cls, links: Any) -> Any:
+        """`qkdnet check` prints each link's id, and its output is a valid network file."""
+        return [_without_own_id(link) for link in links] if isinstance(links, list) else links
+
+    @model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        homes: dict[str, str] = {}
+        for name, node in self.nodes.items():
+            for index, sae in enumerate(node.saes):
+                if sae in homes:
+                    complaint = f"'{sae}' is already served by '{homes[sae]}'; rename one"
+                    raise FieldProblem(["nodes", name, "saes", index], complaint)
+                homes[sae] = name
+
+        taken: set[str | frozenset[str]] = set()
+        for index, link in enumerate(self.links):
+            path: list[str | int] = ["links", index, "between"]
+            for end in link.between:
+                if end not in self.nodes:
+                    raise FieldProblem(path, f"'{end}' is not a node; {suggest(end, self.nodes)}")
+            if frozenset(link.between) in taken:
+                raise FieldProblem(path, "these two nodes already have a link; remove one")
+            if link.id in taken:
+                raise FieldProblem(path, f"another link has the id '{link.id}'; rename a node")
+            taken |= {link.id, frozenset(link.between)}
+        return self
+
+
+def _without_own_id(link: Any) -> Any:
+    ends = link.get("between") if isinstance(link, dict) else None
+    if isinstance(ends, list) and link.get("id") == "-".join(map(str, ends)):
+        return {key: value for key, value in link.items() if key != "id"}
+    return link
+
+
+def default_network() -> Network:
+    nodes = {"alice": {"saes": ["alice-app"]}, "bob": {"saes": ["bob-app"]}}
+    return Network.model_validate({"nodes": nodes, "links": [{"between": ["alice", "bob"]}]})
+
+
+def fingerprint(link: Link) -> str:
+    """Equal exactly when two copies of a link have equal settings."""
+    return hashlib.sha256(link.model_dump_json().encode()).hexdigest()[:32]
+
+
+def patched(link: Link, changes: Mapping[str, Any]) -> Link:
+    """Merge `changes` into the settings that were chosen. `None` restores a default."""
+    chosen = link.model_dump(mode="json", exclude_unset=True)
+    for key, value in changes.items():
+        name = field_name(key)
+        if isinstance(value, dict) and isinstance(chosen.get(name), dict):
+            value = {field_name(inner): setting for inner, setting in value.items()}
+            if "preset" not in value:  # a new preset replaces the old one's adjustments
+                value = {**chosen[name], **value}
+        chosen[name] = value
+    return Link.model_validate(chosen)

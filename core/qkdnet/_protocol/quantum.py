@@ -1,0 +1,41 @@
+"""What crosses the quantum channel."""
+
+from typing import Annotated
+
+import msgspec
+
+from qkdnet._physics.plan import Plan
+from qkdnet_kernel import _native
+
+# One train is simulated in one piece, so these bound the channel's time and memory.
+MAX_TRAIN_CLICKS = {"sampler": 2_000_000, "qiskit": 2_000}
+MAX_TRAIN_PULSES = 1 << 60
+
+
+class Train(msgspec.Struct, frozen=True):
+    """The sender's pulses. The seed fixes each one's bit, basis and intensity."""
+
+    seed: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+    pulses: Annotated[int, msgspec.Meta(gt=0, le=MAX_TRAIN_PULSES)]
+    plan: Plan
+
+    def expand(self) -> _native.Train:
+        plan = self.plan
+        return _native.Train(
+            self.seed, self.pulses, plan.key_basis_probability, plan.intensity_probabilities
+        )
+
+    def __repr__(self) -> str:
+        return f"Train({self.pulses} pulses)"
+
+
+class Clicks(msgspec.Struct, frozen=True):
+    """What the receiver saw of one train: where he clicked, in which basis, and which bit."""
+
+    count: int
+    slots: bytes
+    key_basis: bytes
+    bits: bytes
+
+    def __repr__(self) -> str:
+        return f"Clicks({self.count})"

@@ -1,0 +1,1 @@
+"""Plumbing that the services share: configuration, TLS, serving, errors and records."""

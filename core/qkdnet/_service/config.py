@@ -1,0 +1,123 @@
+"""A service's folder: all that it is told, and the only secrets that it can read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from qkdnet._network.model import Link
+from qkdnet._service.files import write_private
+
+
+class StateError(Exception):
+    """Stored state cannot be used. The message says which, and what to do."""
+
+
+class StoredFile(BaseModel):
+    """A versioned JSON file. Its errors never quote its content, which may be secret."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    version: Literal[1] = 1
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise StateError(f"{path} cannot be read: {error.strerror}") from None
+        except ValidationError as error:
+            if any(problem["loc"] == ("version",) for problem in error.errors()):
+                raise StateError(f"{path} is from a newer qkdnet; upgrade to open it") from None
+            raise StateError(f"{path} is damaged; restore it, or delete it to start anew") from None
+
+    def save(self, path: Path) -> None:
+        write_private(path, self.model_dump_json(indent=2) + "\n")
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        return []
+
+
+class ServiceConfig(StoredFile):
+    host: str
+    port: int
+
+
+class ChannelConfig(ServiceConfig):
+    pass
+
+
+class ManagerConfig(ServiceConfig):
+    token: str
+    channel_url: str
+    node_urls: dict[str, str]
+
+
+class Peer(BaseModel):
+    model_config = StoredFile.model_config
+
+    classical_url: str
+    pre_shared_key: bytes
+    public_keys: dict[str, bytes]
+
+
+class NodeConfig(ServiceConfig):
+    name: str
+    classical_host: str
+    classical_port: int
+    channel_url: str
+    redis_url: str | None
+    sae_homes: dict[str, str]
+    peers: dict[str, Peer]
+
+
+class NodeKeys(StoredFile):
+    """Made once for each node. Signature keys are by method."""
+
+    storage_key: bytes
+    secret_keys: dict[str, bytes]
+    public_keys: dict[str, bytes]
+
+
+class _LinksFile(StoredFile):
+    links: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class ServiceFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "service.json"
+
+    @property
+    def authority(self) -> Path:
+        return self.path / "ca.pem"
+
+    @property
+    def certificate(self) -> Path:
+        return self.path / "cert.pem"
+
+    @property
+    def private_key(self) -> Path:
+        return self.path / "key.pem"
+
+    @property
+    def node_keys(self) -> Path:
+        return self.path / "keys.json"
+
+    @property
+    def reset_request(self) -> Path:
+        return self.path / "reset-requested"
+
+    def load_links(self) -> dict[str, Link]:
+        """The settings in force, kept here so that a restart needs no manager."""
+        links = map(Link.model_validate, _LinksFile.load(self.path / "links.json").links)
+        return {link.id: link for link in links}
+
+    def save_links(self, links: Iterable[Link]) -> None:
+        chosen = [link.model_dump(mode="json", exclude_unset=True) for link in links]
+        _LinksFile(links=chosen).save(self.path / "links.json")

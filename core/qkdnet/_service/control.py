@@ -1,0 +1,97 @@
+"""The control plane: what the manager and the other services say to each other, over mutual TLS."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Request
+from pydantic import BaseModel, Field
+
+from qkdnet._network.fields import MethodName, Settings, Whole
+from qkdnet._network.model import Link, fingerprint
+from qkdnet._physics.plan import Plan
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._service.config import ServiceFolder
+from qkdnet._service.web import Refusal, caller, find_link, read_json
+
+LinkState = Literal["starting", "running", "idle", "no-key", "no-signal", "aborted", "unreachable"]
+
+
+class Progress(BaseModel):
+    stage: str
+    clicks: int
+    clicks_needed: int
+    seconds_left: float | None
+
+
+class SenderStatus(BaseModel):
+    state: LinkState
+    reason: str | None
+    plan: dict[str, object] | None
+    progress: Progress | None
+    handshakes: int
+
+    def tuned_plan(self) -> Plan | None:
+        return Plan(**self.plan) if self.plan else None  # type: ignore[arg-type]
+
+
+class PoolStatus(BaseModel):
+    """One end's view. It issues from its own half of the pool."""
+
+    available_bits: int
+    capacity_bits: int
+    unclaimed_bits: int
+    deposited_bits: int
+    discarded_bits: int
+    expired_bits: int
+
+
+class Poll(BaseModel):
+    """Names the records that the manager has stored, which the node may now forget."""
+
+    stored_rounds: list[str] = []
+
+
+class ServiceReport(BaseModel):
+    """All by link id."""
+
+    fingerprints: dict[str, str]
+    senders: dict[str, SenderStatus] = {}
+    pools: dict[str, PoolStatus] = {}
+    records: list[RoundRecord] = []
+
+
+class Exchange(Settings):
+    bits: Annotated[Whole, Field(ge=1, le=10_000_000)] = 256
+    auth: MethodName | None = None
+
+
+class LinkSettings:
+    """A service's copy of its links' settings, which only the manager may replace."""
+
+    def __init__(self, folder: ServiceFolder) -> None:
+        self._folder = folder
+        self.links = folder.load_links()
+
+    def replace(self, link: Link) -> None:
+        self._folder.save_links({**self.links, link.id: link}.values())
+        self.links[link.id] = link
+
+    def fingerprints(self) -> dict[str, str]:
+        return {link_id: fingerprint(link) for link_id, link in self.links.items()}
+
+    def router(self, on_change: Callable[[Link], None] | None = None) -> APIRouter:
+        router = APIRouter(
+            prefix="/control", dependencies=[Depends(caller("manager"))], include_in_schema=False
+        )
+
+        @router.put("/links/{link_id}", status_code=204)
+        async def replace(link_id: str, request: Request) -> None:
+            link = await read_json(request, Link)
+            if link.between != find_link(self.links, link_id).between:
+                raise Refusal(400, "a link's ends cannot change")
+            if fingerprint(link) != fingerprint(self.links[link_id]):
+                self.replace(link)
+                if on_change:
+                    on_change(link)
+
+        return router

@@ -1,0 +1,26 @@
+"""Who a certificate speaks for: its common name, in the role that its organisational unit gives."""
+
+from typing import Any, Literal, NamedTuple
+
+from qkdnet._network.fields import slug
+
+Role = Literal["sae", "node", "channel", "manager"]
+
+
+class Identity(NamedTuple):
+    role: str
+    name: str
+
+    @classmethod
+    def from_peer_certificate(cls, certificate: dict[str, Any] | None) -> "Identity":
+        subject = dict(pair for part in (certificate or {}).get("subject", ()) for pair in part)
+        return cls(subject.get("organizationalUnitName", ""), subject.get("commonName", ""))
+
+    @property
+    def server_name(self) -> str:
+        """A name in this service's certificate alone, though all may share one address."""
+        return f"{slug(self.name)}.{self.role}.qkdnet.internal"
+
+
+CHANNEL = Identity("channel", "channel")
+MANAGER = Identity("manager", "manager")
