@@ -1,0 +1,1 @@
+"""Key pools, their stores, and ETSI GS QKD 014. Private to qkdnet."""

@@ -1,0 +1,71 @@
+"""How the two ends of a pool stay in step: where a block goes, and what each reports."""
+
+import msgspec
+
+from qkdnet_kms.expiry import Expiry
+from qkdnet_kms.ledger import Transaction
+from qkdnet_kms.state import Epoch
+from qkdnet_kms.stream import Span, Stream
+
+
+class Placement(msgspec.Struct, frozen=True, array_like=True):
+    """The stretches of the two streams that a block fills, in this order. The rest is discarded."""
+
+    epoch: bytes
+    sender: Span
+    receiver: Span
+
+
+class Report(msgspec.Struct, frozen=True):
+    """One end's figures, and those that it last had from the other."""
+
+    epoch: bytes
+    out_stored: int
+    in_stored: int
+    out_issued: int
+    in_cleared: int
+    out_confirmed: int
+    in_confirmed: int
+    in_issued: int
+    out_cleared: int
+
+    @classmethod
+    def of(cls, epoch: Epoch, out_issued: int) -> "Report":
+        shared = set(cls.__struct_fields__) & set(Epoch.__struct_fields__)
+        return cls(epoch=epoch.id, out_issued=out_issued, **{f: getattr(epoch, f) for f in shared})
+
+    def is_behind(self, peer: "Report") -> bool:
+        """True if this end has less than it once told the peer: its store was rolled back."""
+        return (
+            self.out_stored < peer.in_confirmed
+            or self.in_stored < peer.out_confirmed
+            or self.out_issued < peer.in_issued
+            or self.in_cleared < peer.out_cleared
+        )
+
+
+def divide(size: int, stocks: tuple[int, int], capacity: int, *, level: bool) -> tuple[int, int]:
+    """The bytes that each end gets: so as to `level` the stocks, or all to the emptier first."""
+    first_room, second_room = (max(0, capacity - stock) for stock in stocks)
+    if level:
+        wish = min(size, max(0, (size + stocks[1] - stocks[0] + 1) // 2))
+    else:
+        wish = size if stocks[0] <= stocks[1] else 0
+    second = min(second_room, size - min(first_room, wish))
+    return min(first_room, size - second), second
+
+
+async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: Expiry) -> None:
+    """Confirms a pending deposit that the peer has too, and drops one that it has not."""
+    for name, stored, common in (
+        (epoch.outbound, epoch.out_stored, peer.in_stored),
+        (epoch.inbound, epoch.in_stored, peer.out_stored),
+    ):
+        dropped = await Stream(transaction, name).erase([Span(common, stored)])
+        transaction.state.deposited -= dropped
+    epoch.out_stored = epoch.out_confirmed = min(epoch.out_stored, peer.in_stored)
+    epoch.in_stored = epoch.in_confirmed = min(epoch.in_stored, peer.out_stored)
+    epoch.out_cleared = peer.in_cleared
+    if peer.out_issued > epoch.in_issued:
+        epoch.in_issued = peer.out_issued
+        expiry.schedule(epoch, peer.out_issued)

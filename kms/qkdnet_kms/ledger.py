@@ -1,0 +1,202 @@
+"""Transactions on one pool: encrypted, shared between callers, and never left in doubt."""
+
+import asyncio
+import hmac
+import logging
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+
+from qkdnet_kms.state import FORMAT_VERSION, PoolState
+from qkdnet_kms.stores import VERSION_ROW, Store, StoreUnavailable
+
+STATE_ROW = "state"
+_COMMIT_RETRY_PAUSES = (0.0, 0.1, 0.4)
+
+T = TypeVar("T")
+Rows = dict[str, bytes | None]
+
+
+class Declined(Exception):
+    """A piece of work will not be done. It must raise this before it changes anything."""
+
+
+class _Cipher:
+    """AES-GCM-SIV, since a busy pool outlives the safe number of random AES-GCM nonces."""
+
+    def __init__(self, key: bytes) -> None:
+        self._aead = AESGCMSIV(key)
+
+    def seal(self, name: str, value: bytes) -> bytes:
+        nonce = os.urandom(12)
+        return bytes([FORMAT_VERSION]) + nonce + self._aead.encrypt(nonce, value, name.encode())
+
+    def open(self, name: str, row: bytes) -> bytes:
+        if row[0] > FORMAT_VERSION:
+            raise StoreUnavailable("the pool is from a newer qkdnet; upgrade to open it")
+        try:
+            return self._aead.decrypt(row[1:13], row[13:], name.encode())
+        except (InvalidTag, ValueError):
+            raise StoreUnavailable("the pool is damaged; `qkdnet reset NODE` empties it") from None
+
+
+class Transaction:
+    """Rows in plain text. Fetch a row before changing it, unless it is known not to exist."""
+
+    def __init__(self, store: Store, pool: str, cipher: _Cipher, state: PoolState) -> None:
+        self._store, self._pool, self._cipher = store, pool, cipher
+        self.state = state
+        self.rows: Rows = {}
+        self.as_stored: Rows = {}
+        self.changed: set[str] = set()
+
+    async def fetch(self, names: Iterable[str]) -> None:
+        if missing := list(set(names) - self.rows.keys()):
+            for name, row in zip(missing, await self._store.read(self._pool, missing), strict=True):
+                self.as_stored[name] = row
+                self.rows[name] = self._cipher.open(name, row) if row else None
+
+    def put(self, name: str, value: bytes | None) -> None:
+        self.rows[name] = value
+        self.changed.add(name)
+
+    async def names(self) -> set[str]:
+        return {*await self._store.names(self._pool), *self.rows} - {VERSION_ROW, STATE_ROW}
+
+
+Work = Callable[[Transaction], Awaitable[T]]
+
+
+@dataclass
+class _Doubt:
+    """A commit was reported as failed. If the store stands at one of these, it must be undone."""
+
+    versions: set[bytes]
+    undo: Rows
+
+
+class Ledger:
+    def __init__(self, store: Store, storage_key: bytes, peer: str) -> None:
+        # Named by the key too, so that nodes can share a Redis and a new key finds an empty pool.
+        self._pool = hmac.digest(storage_key, f"pool/{peer}".encode(), "sha256")[:12].hex()
+        self._cipher = _Cipher(hmac.digest(storage_key, f"rows/{peer}".encode(), "sha256"))
+        self._store = store
+        self.state = PoolState()  # as last committed
+        self._version: bytes | None = None  # None until loaded, and after any failure
+        self._doubt: _Doubt | None = None
+        self._queue: list[tuple[Work[Any], asyncio.Future[Any]]] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._version is not None
+
+    async def transact(self, work: Work[T]) -> T:
+        """Returns once the work is durable. If this raises, the work has no lasting effect.
+
+        Work runs in order, may be run again, and shares a commit with whatever else is waiting.
+        """
+        result: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.append((work, result))
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._drain())
+        return await result
+
+    async def erase(self) -> None:
+        """Start again with no keys, even if what is stored cannot be read."""
+        state = self._sealed(PoolState(self.state.commits, has_stale_rows=True))
+        while True:
+            (version,) = await self._store.read(self._pool, [VERSION_ROW])
+            if await self._store.commit(self._pool, version, os.urandom(16), {STATE_ROW: state}):
+                break
+        await self.transact(_forget_keys)
+
+    async def _drain(self) -> None:
+        while self._queue:
+            batch, self._queue = self._queue, []
+            try:
+                outcomes = await self._run([work for work, _ in batch])
+            except Exception as error:
+                self._version = None
+                outcomes = [error] * len(batch)
+            for (_, result), outcome in zip(batch, outcomes, strict=True):
+                if not result.cancelled():
+                    failed = isinstance(outcome, Exception)
+                    (result.set_exception if failed else result.set_result)(outcome)
+
+    async def _run(self, batch: list[Work[Any]]) -> list[Any]:
+        for _ in range(100):
+            if self._version is not None or await self._load():
+                state = msgspec.msgpack.decode(msgspec.msgpack.encode(self.state), type=PoolState)
+                transaction = Transaction(self._store, self._pool, self._cipher, state)
+                outcomes = [await _outcome(work, transaction) for work in batch]
+                if await self._commit(transaction):
+                    return outcomes
+            self._version = None
+            await asyncio.sleep(os.urandom(1)[0] / 50_000)
+        raise StoreUnavailable("another process keeps writing to this pool")
+
+    async def _load(self) -> bool:
+        """Ends with a commit, so that a write still on its way to the store can no longer land."""
+        stored, row = await self._store.read(self._pool, [VERSION_ROW, STATE_ROW])
+        version, state = os.urandom(16), PoolState()
+        undo: Rows = {}
+        if self._doubt and stored in self._doubt.versions:
+            self._doubt.versions.add(version)
+            state, undo = self.state, self._doubt.undo
+        elif row:
+            state = msgspec.msgpack.decode(self._cipher.open(STATE_ROW, row), type=PoolState)
+        if state.commits < self.state.commits:
+            logging.warning("the key store was wiped or rolled back; its pool starts anew")
+            state.commits = self.state.commits
+            state.forget_keys()
+        rows = {**undo, STATE_ROW: self._sealed(state)}
+        if not await self._store.commit(self._pool, stored, version, rows):
+            return False
+        self.state, self._version, self._doubt = state, version, None
+        return True
+
+    async def _commit(self, transaction: Transaction) -> bool:
+        if not transaction.changed and transaction.state == self.state:
+            return await self._store.read(self._pool, [VERSION_ROW]) == [self._version]
+        transaction.state.commits += 1
+        rows: Rows = {STATE_ROW: self._sealed(transaction.state)}
+        for name in transaction.changed:
+            value = transaction.rows[name]
+            rows[name] = None if value is None else self._cipher.seal(name, value)
+
+        version = os.urandom(16)
+        undo = {name: transaction.as_stored.get(name) for name in transaction.changed}
+        self._doubt = _Doubt({version}, undo)
+        committed = await self._commit_insistently(version, rows)
+        self._doubt = None
+        if committed:
+            self.state, self._version = transaction.state, version
+        return committed
+
+    async def _commit_insistently(self, version: bytes, rows: Mapping[str, bytes | None]) -> bool:
+        for pause in _COMMIT_RETRY_PAUSES:
+            try:
+                return await self._store.commit(self._pool, self._version, version, rows)
+            except StoreUnavailable:
+                await asyncio.sleep(pause)
+        return await self._store.commit(self._pool, self._version, version, rows)
+
+    def _sealed(self, state: PoolState) -> bytes:
+        return self._cipher.seal(STATE_ROW, msgspec.msgpack.encode(state))
+
+
+async def _outcome(work: Work[T], transaction: Transaction) -> T | Declined:
+    try:
+        return await work(transaction)
+    except Declined as refusal:
+        return refusal
+
+
+async def _forget_keys(transaction: Transaction) -> None:
+    transaction.state.forget_keys()

@@ -1,0 +1,288 @@
+"""One node's end of the key that it shares with a peer. docs/keys.md states its promises."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from qkdnet._network.model import Link
+from qkdnet._protocol.keys import SecretKey
+from qkdnet._service.control import PoolStatus
+from qkdnet_kms.agreement import Placement, Report, divide, settle
+from qkdnet_kms.expiry import Expiry
+from qkdnet_kms.key_id import KeyIds
+from qkdnet_kms.ledger import Declined, Ledger, Transaction
+from qkdnet_kms.state import Epoch
+from qkdnet_kms.stream import Span, Stream
+
+# A crash wastes what was leased beyond the need, so that is kept to a small part of the stock.
+_MOST_SPARE_LEASE_BYTES = 32_768
+_MOST_RETIRED_EPOCHS = 8
+
+
+class Shortage(Declined):
+    """The keys cannot be issued now."""
+
+
+class NotFound(Declined):
+    """A key is unknown, already fetched or expired."""
+
+
+class NotYours(Declined):
+    """A key was issued for another slave."""
+
+
+class OutOfStep(Declined):
+    """A block does not continue this end's streams."""
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    value: bytes = field(repr=False)
+
+
+@dataclass
+class _Lease:
+    """Outbound bytes that have left the store and are not yet issued."""
+
+    epoch_id: bytes = b""
+    position: int = 0
+    data: bytearray = field(default_factory=bytearray, repr=False)
+
+
+class NewEpoch(NamedTuple):
+    id: bytes
+    id_key: bytes
+
+
+class Pool:
+    def __init__(self, ledger: Ledger, link: Link, clock: Callable[[], float] = time.time) -> None:
+        self.link = link
+        self._ledger, self._clock = ledger, clock
+        self._lease = _Lease()
+        self._leasing = asyncio.Lock()
+
+    # Serving applications
+
+    async def issue(self, master: str, slave: str, count: int, size: int) -> list[Key]:
+        """`count` keys of `size` bytes, or `Shortage` and none."""
+        needed = count * size
+        async with self._leasing:
+            if not self._ledger.is_loaded and len(self._lease.data) < needed:
+                await self.report()
+            epoch = self._require_stock(self._ledger.state.epoch, needed)
+            while self._lease.epoch_id != epoch.id or len(self._lease.data) < needed:
+                leased = await self._ledger.transact(lambda t: self._extend_lease(t, needed))
+                self._lease.data += leased
+                epoch = self._require_stock(self._ledger.state.epoch, needed)
+
+            lease, ids = self._lease, KeyIds(epoch, master, slave)
+            start, data = lease.position, bytes(lease.data[:needed])
+            del lease.data[:needed]
+            lease.position += needed
+        return [
+            Key(ids.name(Span(start + offset, start + offset + size)), data[offset : offset + size])
+            for offset in range(0, needed, size)
+        ]
+
+    async def claim(
+        self, master: str, slave: str, key_ids: Sequence[str], neighbours: Collection[str]
+    ) -> list[Key]:
+        """Every key, once, or none. `neighbours` are all the SAEs of this node."""
+
+        async def take(transaction: Transaction) -> list[Key]:
+            wanted = _locate(transaction.state.epochs, master, slave, key_ids, neighbours)
+            values: dict[int, bytes] = {}
+            for epoch, spans in wanted:
+                found = await Stream(transaction, epoch.inbound).read(list(spans.values()))
+                ordered = itertools.pairwise(sorted(spans.values()))
+                if found is None or any(left.end > right.start for left, right in ordered):
+                    raise NotFound
+                values.update(zip(spans, found, strict=True))
+            for epoch, spans in wanted:
+                stream = Stream(transaction, epoch.inbound)
+                epoch.in_cleared += await stream.erase(list(spans.values()))
+            return [Key(key_id, values[index]) for index, key_id in enumerate(key_ids)]
+
+        return await self._ledger.transact(take)
+
+    def status(self) -> PoolStatus:
+        state = self._ledger.state
+        epoch = state.epoch or Epoch(b"", b"")
+        return PoolStatus(
+            available_bits=8 * min(self._available(epoch), self._room_for_unclaimed(epoch)),
+            capacity_bits=8 * self._capacity,
+            unclaimed_bits=8 * (self._issued(epoch) - epoch.out_cleared),
+            deposited_bits=8 * state.deposited,
+            discarded_bits=8 * state.discarded,
+            expired_bits=8 * state.expired,
+        )
+
+    # Being filled
+
+    def stock(self) -> int:
+        epoch = self._ledger.state.epoch
+        return epoch.out_stored - self._issued(epoch) if epoch else 0
+
+    def place(self, size: int, peer_stock: int, *, level: bool) -> bytes:
+        """The sender's decision on a block of `size` bytes, for both ends' `deposit`."""
+        epoch = self._ledger.state.epoch or Epoch(b"", b"")
+        own, peers = divide(size, (self.stock(), peer_stock), self._capacity, level=level)
+        sender = Span(epoch.out_stored, epoch.out_stored + own)
+        receiver = Span(epoch.in_stored, epoch.in_stored + peers)
+        return msgspec.msgpack.encode(Placement(epoch.id, sender, receiver))
+
+    async def deposit(self, key: SecretKey, placement: bytes, *, as_sender: bool) -> int:
+        """Returns the bytes kept. The receiver stores first, so only his deposit is pending."""
+        if not isinstance(key, SecretKey):
+            raise TypeError("a pool accepts only an amplified key")
+        plan, data = msgspec.msgpack.decode(placement, type=Placement), key.whole_bytes
+        kept = plan.sender.size + plan.receiver.size
+        parts = [
+            (plan.sender, data[: plan.sender.size]),
+            (plan.receiver, data[plan.sender.size : kept]),
+        ]
+        (out_span, out_data), (in_span, in_data) = parts if as_sender else parts[::-1]
+
+        async def store(transaction: Transaction) -> int:
+            epoch = transaction.state.epoch
+            expected = (plan.epoch, out_span.start, in_span.start, out_span.size, in_span.size)
+            if not epoch or expected != (
+                *(epoch.id, epoch.out_stored, epoch.in_stored),
+                *(len(out_data), len(in_data)),
+            ):
+                raise OutOfStep("the two ends' pools are out of step")
+            await Stream(transaction, epoch.outbound).write(out_span.start, out_data)
+            await Stream(transaction, epoch.inbound).write(in_span.start, in_data)
+            epoch.out_stored, epoch.in_stored = out_span.end, in_span.end
+            if as_sender:
+                epoch.out_confirmed, epoch.in_confirmed = out_span.end, in_span.end
+            transaction.state.deposited += kept
+            transaction.state.discarded += len(data) - kept
+            return kept
+
+        return await self._ledger.transact(store)
+
+    # Keeping in step with the peer
+
+    async def report(self) -> Report | None:
+        async def read(transaction: Transaction) -> Report | None:
+            epoch = transaction.state.epoch
+            return Report.of(epoch, self._issued(epoch)) if epoch else None
+
+        return await self._ledger.transact(read)
+
+    async def hear(self, peer: Report | None) -> bool:
+        """Applies a report made between rounds. False means that a new epoch is needed."""
+
+        async def apply(transaction: Transaction) -> bool:
+            epoch = transaction.state.epoch
+            if epoch is None or peer is None or peer.epoch != epoch.id:
+                return False
+            own = Report.of(epoch, self._issued(epoch))
+            if own.is_behind(peer):
+                logging.warning("%s: this node's store was rolled back", self.link.id)
+                transaction.state.forget_keys()
+            if own.is_behind(peer) or peer.is_behind(own):
+                return False
+            await settle(transaction, epoch, peer, self._expiry())
+            return True
+
+        return await self._ledger.transact(apply)
+
+    async def begin_epoch(self, new: NewEpoch) -> None:
+        async def begin(transaction: Transaction) -> None:
+            state = transaction.state
+            if old := state.epoch:
+                self._expiry().schedule(old, old.in_stored)
+                state.retired = [old, *state.retired][:_MOST_RETIRED_EPOCHS]
+            state.epoch, state.has_stale_rows = Epoch(*new), True
+
+        await self._ledger.transact(begin)
+
+    async def sweep(self) -> None:
+        if not self._ledger.is_loaded:
+            await self.report()
+        while (expiry := self._expiry()).is_due(self._ledger.state):
+            await self._ledger.transact(expiry.sweep)
+
+    async def reset(self) -> None:
+        await self._ledger.erase()
+
+    @property
+    def _capacity(self) -> int:
+        return self.link.pool_max_bits // 16
+
+    def _expiry(self) -> Expiry:
+        return Expiry(self._clock(), self.link.key_ttl_s)
+
+    def _issued(self, epoch: Epoch) -> int:
+        """Nothing below this will be issued again. After a restart it skips the lost lease."""
+        return self._lease.position if self._lease.epoch_id == epoch.id else epoch.out_leased
+
+    def _available(self, epoch: Epoch) -> int:
+        return epoch.out_confirmed - self._issued(epoch)
+
+    def _room_for_unclaimed(self, epoch: Epoch) -> int:
+        return max(0, self.link.unclaimed_max_bits // 8 - self._issued(epoch) + epoch.out_cleared)
+
+    def _require_stock(self, epoch: Epoch | None, needed: int) -> Epoch:
+        available = self._available(epoch) if epoch else 0
+        if needed > self._capacity and needed > available:
+            raise Shortage(
+                f"{8 * needed} bits are more than this end of the pool can hold "
+                f"({8 * self._capacity}); ask for fewer, or raise pool_max_bits"
+            )
+        if epoch is None or needed > available:
+            raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
+        if needed > self._room_for_unclaimed(epoch):
+            raise Shortage("too many issued keys await their slave; they must be fetched or expire")
+        return epoch
+
+    async def _extend_lease(self, transaction: Transaction, needed: int) -> bytes:
+        epoch, lease = transaction.state.epoch, self._lease
+        if epoch and (epoch.id, epoch.out_leased) != (
+            lease.epoch_id,
+            lease.position + len(lease.data),
+        ):
+            self._lease = lease = _Lease(epoch.id, epoch.out_leased)
+        epoch = self._require_stock(epoch, needed)
+        spare = min(_MOST_SPARE_LEASE_BYTES, (self._available(epoch) - needed) // 8)
+        span = Span(epoch.out_leased, lease.position + needed + spare)
+        stream = Stream(transaction, epoch.outbound)
+        found = await stream.read([span])
+        if found is None:
+            raise Shortage("key is missing from the store; `qkdnet reset NODE` starts it anew")
+        await stream.erase([span])
+        epoch.out_leased = span.end
+        return found[0]
+
+
+def _locate(
+    epochs: list[Epoch],
+    master: str,
+    slave: str,
+    key_ids: Sequence[str],
+    neighbours: Collection[str],
+) -> list[tuple[Epoch, dict[int, Span]]]:
+    """For each epoch that has some of the keys: their spans, by their index in `key_ids`."""
+    unknown, located = dict(enumerate(key_ids)), []
+    for epoch in epochs:
+        ids = KeyIds(epoch, master, slave)
+        if spans := {i: span for i, key_id in unknown.items() if (span := ids.locate(key_id))}:
+            located.append((epoch, spans))
+            unknown = {i: key_id for i, key_id in unknown.items() if i not in spans}
+    if not unknown:
+        return located
+    for epoch, other in itertools.product(epochs, neighbours):
+        # The second case is a master that asks its own node for a key that it has drawn.
+        for ids in (KeyIds(epoch, master, other), KeyIds(epoch, other, master)):
+            if any(map(ids.locate, unknown.values())):
+                raise NotYours
+    raise NotFound

@@ -1,0 +1,55 @@
+"""A pool's bookkeeping, as stored. All positions and counts are in bytes.
+
+A pool is two byte streams. A node issues from its outbound stream, which is its peer's inbound one.
+"""
+
+import msgspec
+
+FORMAT_VERSION = 1
+
+
+class Epoch(msgspec.Struct):
+    """The life of a pool between two losses of a store."""
+
+    id: bytes
+    id_key: bytes
+
+    out_stored: int = 0
+    out_confirmed: int = 0  # the peer is known to have stored this much; the rest is pending
+    out_leased: int = 0  # has left the store, to be issued from memory
+    out_cleared: int = 0  # claimed or expired at the peer, by its last report
+
+    in_stored: int = 0
+    in_confirmed: int = 0
+    in_issued: int = 0  # the peer will issue nothing more below this, by its last report
+    in_cleared: int = 0
+    in_expired: int = 0  # nothing is left below this
+    expiries: list[tuple[int, float]] = []  # (position, time from which all below it may go)
+
+    def __repr__(self) -> str:
+        return f"Epoch({self.id.hex()})"
+
+    @property
+    def outbound(self) -> str:
+        return f"{self.id.hex()}/out"
+
+    @property
+    def inbound(self) -> str:
+        return f"{self.id.hex()}/in"
+
+
+class PoolState(msgspec.Struct):
+    commits: int = 0  # only rises, so a running node notices a store that went back in time
+    epoch: Epoch | None = None
+    retired: list[Epoch] = []  # kept while keys that the peer issued in them may still be fetched
+    has_stale_rows: bool = False
+    deposited: int = 0
+    discarded: int = 0
+    expired: int = 0
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        return [self.epoch, *self.retired] if self.epoch else self.retired
+
+    def forget_keys(self) -> None:
+        self.epoch, self.retired, self.has_stale_rows = None, [], True

@@ -1,0 +1,28 @@
+"""Where pools are kept: three atomic operations on named rows, with two implementations."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+VERSION_ROW = "version"
+
+
+class StoreUnavailable(Exception):
+    """The store did not answer, so a commit may or may not have happened."""
+
+
+class Store(Protocol):
+    async def read(self, pool: str, names: Sequence[str]) -> list[bytes | None]:
+        """The rows as they stood at one moment."""
+
+    async def names(self, pool: str) -> list[str]: ...
+
+    async def commit(
+        self, pool: str, expected: bytes | None, version: bytes, rows: Mapping[str, bytes | None]
+    ) -> bool:
+        """If `VERSION_ROW` holds `expected`, durably set it to `version` and write all the rows.
+
+        A row of None is deleted. Returns whether the pool now stands at `version`, so repeating a
+        commit whose answer was lost is safe.
+        """
+
+    async def close(self) -> None: ...

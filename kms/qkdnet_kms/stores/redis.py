@@ -1,0 +1,109 @@
+"""The Redis store: one hash for each pool."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from redis import RedisError, ResponseError
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+
+from qkdnet._service.config import StateError
+from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
+
+# Without these, a crash or memory pressure can bring a delivered key back or lose an issued one.
+REQUIRED_SETTINGS = {
+    "appendonly": "yes",
+    "appendfsync": "always",
+    "no-appendfsync-on-rewrite": "no",
+    "maxmemory-policy": "noeviction",
+}
+# With these, a damaged log stops Redis, a failed snapshot cannot, and no command is kept in a log.
+ADVISED_SETTINGS = {"aof-load-truncated": "no", "save": "", "slowlog-log-slower-than": "-1"}
+
+# Scripts have no rollback, so the one check comes first. allow-oom lets a full Redis be drained;
+# the pools' own caps bound the memory. An empty value stands for None.
+_COMMIT = f"""#!lua flags=allow-oom
+local current = redis.call('HGET', KEYS[1], '{VERSION_ROW}') or ''
+if current ~= ARGV[1] then return current == ARGV[2] and 1 or 0 end
+for i = 3, #ARGV, 2 do
+  if ARGV[i + 1] == '' then
+    redis.call('HDEL', KEYS[1], ARGV[i])
+  else
+    redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1])
+  end
+end
+redis.call('HSET', KEYS[1], '{VERSION_ROW}', ARGV[2])
+return 1
+"""
+
+
+class RedisStore:
+    def __init__(self, url: str) -> None:
+        try:
+            self._redis: Any = Redis.from_url(
+                url,
+                retry=Retry(NoBackoff(), 0),  # the ledger decides what is safe to repeat
+                socket_timeout=5,
+                socket_connect_timeout=2,
+            )
+        except ValueError:
+            raise StateError("a Redis URL looks like redis://:password@host:6379/0") from None
+        self._commit = self._redis.register_script(_COMMIT)
+
+    async def check_settings(self) -> None:
+        """Raises `StateError` if this server could break the key store's promises."""
+        with _translated():
+            try:
+                server = await self._redis.info("server")
+                actual = await self._redis.config_get(*REQUIRED_SETTINGS, *ADVISED_SETTINGS)
+            except ResponseError as error:
+                raise StateError(
+                    f"Redis's durability cannot be checked ({error}); "
+                    "qkdnet needs Redis 7 or later, with INFO and CONFIG GET allowed"
+                ) from None
+        if int(str(server["redis_version"]).split(".")[0]) < 7:
+            raise StateError(f"qkdnet needs Redis 7 or later, not {server['redis_version']}")
+        if missing := _options(REQUIRED_SETTINGS, actual):
+            raise StateError(
+                f"this Redis could lose a key or deliver one twice; start it with {missing}"
+            )
+        if missing := _options(ADVISED_SETTINGS, actual):
+            logging.warning("Redis is safer when started with %s", missing)
+
+    async def read(self, pool: str, names: Sequence[str]) -> list[bytes | None]:
+        with _translated():
+            return list(await self._redis.hmget(_key(pool), names))
+
+    async def names(self, pool: str) -> list[str]:
+        with _translated():
+            return [name.decode() for name in await self._redis.hkeys(_key(pool))]
+
+    async def commit(
+        self, pool: str, expected: bytes | None, version: bytes, rows: Mapping[str, bytes | None]
+    ) -> bool:
+        pairs = [part for name, value in rows.items() for part in (name, value or b"")]
+        with _translated():
+            return bool(await self._commit([_key(pool)], [expected or b"", version, *pairs]))
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+
+
+def _key(pool: str) -> str:
+    return f"qkdnet:{pool}"
+
+
+def _options(wanted: Mapping[str, str], actual: Mapping[str, str]) -> str:
+    wrong = {name: value or '""' for name, value in wanted.items() if actual.get(name) != value}
+    return " ".join(f"--{name} {value}" for name, value in wrong.items())
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError) as error:
+        raise StoreUnavailable(f"Redis: {error}") from None

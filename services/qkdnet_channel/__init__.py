@@ -1,0 +1,1 @@
+"""The quantum channel service: fibre, detectors and the eavesdropper. Private to qkdnet."""

@@ -1,0 +1,103 @@
+"""The sender's classical channel to the receiver."""
+
+import asyncio
+import contextlib
+import os
+
+import msgspec
+
+from qkdnet._auth.methods import AuthenticationError
+from qkdnet._auth.session import Initiator, Session
+from qkdnet._network.model import fingerprint
+from qkdnet._protocol.faults import CLASSICAL_CUT
+from qkdnet._service.client import CallFailed, Reply, ServiceClient
+from qkdnet_node import peer_messages as pm
+from qkdnet_node.link_end import LinkEnd
+
+
+class PeerClient:
+    """Every method raises `CallFailed` if the receiver is out of reach, refuses, or is not he."""
+
+    def __init__(self, end: LinkEnd, client: ServiceClient) -> None:
+        self._end, self._client = end, client
+        self._session: Session | None = None
+        self.handshakes = 0
+
+    def forget_session(self) -> None:
+        self._session = None
+
+    async def sync(self) -> None:
+        """Brings the two pools into step, and checks that both ends have the same settings."""
+        pool = self._end.pool
+        session, reply = await self._sync(pm.Sync(await pool.report()))
+        if not (await pool.hear(reply.report) and reply.in_step):
+            epoch_id = os.urandom(8)
+            session, reply = await self._sync(pm.Sync(None, new_epoch=epoch_id))
+            await pool.begin_epoch(pm.new_epoch(session, epoch_id))
+        if reply.settings != fingerprint(self._end.link):
+            raise CallFailed("the two ends have different settings, until the manager aligns them")
+
+    async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, float]:
+        _, frame, reply = await self._under_session(opening)
+        return frame, _authentication_seconds(reply)
+
+    async def exchange(
+        self, round_id: str, frame: bytes, size_limit: int, seconds: float
+    ) -> tuple[bytes, float]:
+        """The receiver's reply, and the time that he says he spent on authentication."""
+        reply = await self._post(("rounds", round_id), frame, size_limit, seconds)
+        return reply.content, _authentication_seconds(reply)
+
+    async def _sync(self, request: pm.Sync) -> tuple[Session, pm.Synced]:
+        try:
+            session, payload, _ = await self._under_session(request)
+        except CallFailed as failure:
+            if failure.status != pm.REFUSED_SESSION:
+                raise
+            session, payload, _ = await self._under_session(request)  # he may have restarted
+        return session, msgspec.msgpack.decode(payload, type=pm.Synced)
+
+    async def _under_session(self, message: pm.Sync | pm.OpenRound) -> tuple[Session, bytes, Reply]:
+        try:
+            session = self._session = self._session or await self._shake_hands()
+            request = session.seal_request(msgspec.msgpack.encode(message))
+            reply = await self._post(("session",), request)
+            return session, session.open_reply(request, reply.content), reply
+        except AuthenticationError as error:
+            self._session = None
+            raise CallFailed(f"authentication failed: {error}") from None
+        except CallFailed as failure:
+            if failure.status == pm.REFUSED_SESSION:
+                self._session = None
+            raise
+
+    async def _shake_hands(self) -> Session:
+        link = self._end.link
+        challenge = (await self._post(("challenge",), b"")).content
+        authenticator = self._end.credentials.authenticator(link.auth)
+        initiator = await asyncio.to_thread(Initiator, link.id, authenticator, challenge)
+        welcome = await self._post(("hello",), initiator.hello)
+        session = await asyncio.to_thread(initiator.finish, welcome.content)
+        self.handshakes += 1
+        return session
+
+    async def _post(
+        self,
+        path: tuple[str, ...],
+        body: bytes,
+        size_limit: int = pm.SESSION_MESSAGE_LIMIT,
+        seconds: float = 15.0,
+    ) -> Reply:
+        link = self._end.link
+        if link.fault == "classical-cut":
+            raise CallFailed(CLASSICAL_CUT)
+        if link.classical_delay_ms:
+            await asyncio.sleep(2 * link.classical_delay_ms / 1000)
+        path = ("links", link.id, *path)
+        return await self._client.call("POST", path, body, seconds=seconds, size_limit=size_limit)
+
+
+def _authentication_seconds(reply: Reply) -> float:
+    with contextlib.suppress(ValueError):
+        return float(reply.headers.get(pm.AUTHENTICATION_TIME_HEADER, 0))
+    return 0.0

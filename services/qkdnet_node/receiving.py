@@ -1,0 +1,164 @@
+"""The receiving end of a link: it answers the sender, and holds at most one round."""
+
+import asyncio
+import os
+import time
+from dataclasses import dataclass
+
+import msgspec
+from fastapi import FastAPI, Request, Response
+
+from qkdnet._auth.methods import AuthenticationError
+from qkdnet._auth.session import Responder, Session
+from qkdnet._network.model import Link, fingerprint
+from qkdnet._protocol.quantum import Clicks
+from qkdnet._protocol.receiver import Measure, Receiver
+from qkdnet._protocol.transcript import RoundAborted, RoundContext
+from qkdnet._service.client import CallFailed
+from qkdnet._service.web import BINARY, Refusal, create_app, find_link, read_body
+from qkdnet_kms.pool import OutOfStep
+from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node import peer_messages as pm
+from qkdnet_node.link_end import LinkEnd
+
+
+@dataclass(frozen=True)
+class Answer:
+    content: bytes
+    authentication_seconds: float = 0.0
+
+    def response(self) -> Response:
+        headers = {pm.AUTHENTICATION_TIME_HEADER: f"{self.authentication_seconds:.6f}"}
+        return Response(self.content, media_type=BINARY, headers=headers)
+
+
+class ReceivingLink:
+    def __init__(self, end: LinkEnd) -> None:
+        self._end = end
+        self.responder = Responder(end.link.id)
+        self._session: Session | None = None
+        self._rounds: dict[str, Receiver] = {}  # never more than one
+        self._why_round_ended = "no such round is running"
+        self._granted_method: str | None = None
+        self._turn = asyncio.Lock()
+        self._greeting = asyncio.Lock()
+
+    def change(self, link: Link) -> None:
+        if link.auth != self._end.link.auth:
+            self._session = None
+        self._end.pool.link = link
+        self._rounds.clear()
+        self._why_round_ended = "the link's settings changed"
+
+    def grant(self, method: str | None) -> None:
+        """The manager allows one round under a method other than the link's."""
+        self._granted_method = method
+
+    async def greet(self, hello: bytes) -> Answer:
+        authenticator = self._end.credentials.authenticator(self._end.link.auth)
+        async with self._greeting:
+            try:
+                accepted = await asyncio.to_thread(self.responder.accept, authenticator, hello)
+            except AuthenticationError as error:
+                raise Refusal(403, f"the handshake was refused: {error}") from None
+        self._session, welcome = accepted
+        return Answer(welcome)
+
+    async def answer_in_session(self, request: bytes) -> Answer:
+        if (session := self._session) is None:
+            raise Refusal(pm.REFUSED_SESSION, "there is no session")
+        try:
+            payload = session.open_request(request)
+        except AuthenticationError as error:
+            raise Refusal(pm.REFUSED_SESSION, f"authentication failed: {error}") from None
+        message = msgspec.msgpack.decode(payload, type=pm.Sync | pm.OpenRound)
+        async with self._turn:
+            self._rounds.clear()  # the sender has moved on, and a late message must not deposit
+            self._why_round_ended = "no such round is running"
+            if isinstance(message, pm.Sync):
+                answer = Answer(msgspec.msgpack.encode(await self._sync(session, message)))
+            else:
+                answer = await self._open(message)
+        return Answer(session.seal_reply(request, answer.content), answer.authentication_seconds)
+
+    def running_round(self, round_id: str) -> Receiver:
+        if round_id not in self._rounds:
+            raise Refusal(404, self._why_round_ended)
+        return self._rounds[round_id]
+
+    async def answer_in_round(self, round_id: str, frame: bytes) -> Answer:
+        async with self._turn:
+            return await self._step(round_id, frame)
+
+    async def _sync(self, session: Session, sync: pm.Sync) -> pm.Synced:
+        pool = self._end.pool
+        try:
+            if sync.new_epoch:
+                await pool.begin_epoch(pm.new_epoch(session, sync.new_epoch))
+            in_step = await pool.hear(sync.report)
+            return pm.Synced(await pool.report(), in_step, fingerprint(self._end.link))
+        except StoreUnavailable as error:
+            raise Refusal(503, str(error)) from None
+
+    async def _open(self, opening: pm.OpenRound) -> Answer:
+        link = self._end.link
+        if opening.settings != fingerprint(link):
+            raise Refusal(409, "the link's settings changed")
+        if opening.method not in (link.auth, self._granted_method):
+            raise Refusal(409, f"this link authenticates with {link.auth}")
+        if opening.method != link.auth:
+            self._granted_method = None
+        authenticator = self._end.credentials.authenticator(opening.method)
+        context = RoundContext(link, opening.round_id, authenticator, os.urandom, time.monotonic)
+        self._rounds[opening.round_id] = Receiver(context, self._end.pool.stock)
+        return await self._step(opening.round_id, opening.frame)
+
+    async def _step(self, round_id: str, frame: bytes) -> Answer:
+        receiver, goes_on = self.running_round(round_id), False
+        spent = receiver.transcript.authentication_seconds
+        try:
+            reply = await asyncio.to_thread(receiver.step, frame)
+            while isinstance(reply, Measure):
+                reply = await asyncio.to_thread(receiver.step, await self._measure(round_id, reply))
+            if receiver.key:
+                await self._end.pool.deposit(receiver.key, receiver.placement, as_sender=False)
+            goes_on = not receiver.is_done
+        except (RoundAborted, CallFailed, OutOfStep, StoreUnavailable) as reason:
+            raise Refusal(409, str(reason)) from None
+        finally:
+            if not goes_on:
+                self._rounds.pop(round_id, None)
+        return Answer(reply, receiver.transcript.authentication_seconds - spent)
+
+    async def _measure(self, round_id: str, order: Measure) -> Clicks:
+        path = (*pm.train_path(self._end.link.id, round_id, order.train_number), "clicks")
+        bias = msgspec.msgpack.encode(order.key_basis_probability)
+        reply = await self._end.channel.call("POST", path, bias, seconds=25, size_limit=64 << 20)
+        return msgspec.msgpack.decode(reply.content, type=Clicks)
+
+
+def classical_app(links: dict[str, ReceivingLink]) -> FastAPI:
+    """Plain HTTP: the link's own authentication is all that protects these routes."""
+    app = create_app("qkdnet classical channel")
+
+    @app.post("/links/{link_id}/challenge")
+    async def challenge(link_id: str) -> Response:
+        return Answer(find_link(links, link_id).responder.challenge).response()
+
+    @app.post("/links/{link_id}/hello")
+    async def hello(link_id: str, request: Request) -> Response:
+        link, body = find_link(links, link_id), await read_body(request, pm.SESSION_MESSAGE_LIMIT)
+        return (await link.greet(body)).response()
+
+    @app.post("/links/{link_id}/session")
+    async def session(link_id: str, request: Request) -> Response:
+        link, body = find_link(links, link_id), await read_body(request, pm.SESSION_MESSAGE_LIMIT)
+        return (await link.answer_in_session(body)).response()
+
+    @app.post("/links/{link_id}/rounds/{round_id}")
+    async def round_message(link_id: str, round_id: str, request: Request) -> Response:
+        link = find_link(links, link_id)
+        frame = await read_body(request, link.running_round(round_id).size_limit)
+        return (await link.answer_in_round(round_id, frame)).response()
+
+    return app

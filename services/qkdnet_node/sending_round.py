@@ -1,0 +1,128 @@
+"""Drives the sender's state machine through one round, over the network."""
+
+import asyncio
+import functools
+import itertools
+import os
+import time
+
+import msgspec
+
+from qkdnet._network.model import fingerprint
+from qkdnet._physics.plan import Plan
+from qkdnet._protocol.faults import FaultyWire
+from qkdnet._protocol.messages import size_limit
+from qkdnet._protocol.quantum import Train
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._protocol.sender import Sender
+from qkdnet._protocol.transcript import RoundAborted, RoundContext
+from qkdnet._service.client import CallFailed
+from qkdnet._service.control import Progress
+from qkdnet_kms.pool import OutOfStep
+from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node.link_end import LinkEnd
+from qkdnet_node.peer_client import PeerClient
+from qkdnet_node.peer_messages import OpenRound, train_path
+
+
+class Laser:
+    """Holds a `realtime` link to its pulse rate.
+
+    A real source keeps firing while the last block is distilled, so it may run a little behind.
+    """
+
+    _MOST_SECONDS_BEHIND = 1.0
+
+    def __init__(self) -> None:
+        self._fired_until: float | None = None
+
+    def switch_off(self) -> None:
+        self._fired_until = None
+
+    async def fire(self, seconds: float) -> None:
+        now = time.monotonic()
+        start = max(self._fired_until or now, now - self._MOST_SECONDS_BEHIND)
+        self._fired_until = start + seconds
+        await asyncio.sleep(max(0.0, self._fired_until - now))
+
+
+class SendingRound:
+    def __init__(
+        self, end: LinkEnd, peer: PeerClient, laser: Laser, plan: Plan, method: str, *, level: bool
+    ) -> None:
+        self._end, self._peer, self._laser, self._plan = end, peer, laser, plan
+        authenticator = end.credentials.authenticator(method)
+        self._context = RoundContext(
+            end.link, os.urandom(16).hex(), authenticator, os.urandom, time.monotonic
+        )
+        self._sender = Sender(self._context, plan, functools.partial(end.pool.place, level=level))
+        self._started = time.monotonic()
+        self._conversation: asyncio.Task[None] | None = None
+        self._interruption = ""
+
+    async def run(self) -> RoundRecord:
+        self._conversation = asyncio.create_task(self._converse())
+        try:
+            await self._conversation
+            stored_bytes = 0
+            if key := self._sender.key:
+                placement = self._sender.placement
+                stored_bytes = await self._end.pool.deposit(key, placement, as_sender=True)
+        except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return self.aborted(self._interruption)
+        except (RoundAborted, CallFailed, OutOfStep, StoreUnavailable) as reason:
+            return self.aborted(str(reason))
+        changes = {"stored_bits": 8 * stored_bytes, "finished_at": time.time()}
+        return self._sender.record().model_copy(update=changes)
+
+    def aborted(self, reason: str) -> RoundRecord:
+        return self._sender.record(reason).model_copy(update={"finished_at": time.time()})
+
+    def interrupt(self, reason: str) -> None:
+        """Has no effect once the last message has verified, so a deposit is never cut short."""
+        self._interruption = reason
+        if self._conversation:
+            self._conversation.cancel()
+
+    def progress(self) -> Progress:
+        light, link = self._sender.transmission, self._context.link
+        seconds_per_pulse = (
+            (time.monotonic() - self._started) / light.pulses if light.pulses else None
+        )
+        if link.pace == "realtime" and link.backend == "sampler":
+            seconds_per_pulse = 1 / link.device.pulse_rate_hz
+        return Progress(
+            stage=self._sender.stopwatch.stage,
+            clicks=min(light.clicks, light.clicks_needed),
+            clicks_needed=light.clicks_needed,
+            seconds_left=seconds_per_pulse and seconds_per_pulse * light.pulses_left,
+        )
+
+    async def _converse(self) -> None:
+        sender, link, round_id = self._sender, self._context.link, self._context.round_id
+        wire, trains = FaultyWire(link, os.urandom), itertools.count()
+        limit, patience = size_limit(self._plan), 30 + self._plan.block_bits / 500_000
+
+        outgoing = await asyncio.to_thread(sender.step)
+        assert outgoing
+        method = self._context.authenticator.method
+        opening = OpenRound(round_id, method, fingerprint(link), wire.carry(outgoing.frame))
+        reply, authenticating = await self._peer.open_round(opening)
+        while True:
+            sender.stopwatch.count_as_authentication(authenticating)
+            outgoing = await asyncio.to_thread(sender.step, wire.carry(reply))
+            if outgoing is None:
+                return
+            if outgoing.train:
+                await self._emit(outgoing.train, next(trains))
+            frame = wire.carry(outgoing.frame)
+            reply, authenticating = await self._peer.exchange(round_id, frame, limit, patience)
+
+    async def _emit(self, train: Train, number: int) -> None:
+        link = self._context.link
+        if link.pace == "realtime":
+            await self._laser.fire(train.pulses / link.device.pulse_rate_hz)
+        path = train_path(link.id, self._context.round_id, number)
+        await self._end.channel.call("PUT", path, msgspec.msgpack.encode(train))
