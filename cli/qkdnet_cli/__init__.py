@@ -1,0 +1,1 @@
+"""The `qkdnet` command. Its modules are private to qkdnet."""

@@ -1,0 +1,65 @@
+"""Provisions a network's containers, from a one-shot container that mounts all their volumes."""
+
+import os
+from pathlib import Path
+
+from qkdnet._network.fields import slug
+from qkdnet._network.reading import load_network
+from qkdnet._service.files import write_private
+from qkdnet_cli.access import ENDPOINTS_FILE, grant_access, welcome
+from qkdnet_cli.authority import Authority
+from qkdnet_cli.layout import LOOPBACK, container_layout
+from qkdnet_cli.provisioning import provision
+from qkdnet_kms.stores.redis import ADVISED_SETTINGS, REQUIRED_SETTINGS
+
+STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.yaml")
+SERVICE_USER = 10001
+
+
+def redis_host(node: str) -> str:
+    return f"{slug(node)}-redis"
+
+
+def redis_folder(node: str) -> Path:
+    return STATE / "redis" / slug(node)
+
+
+def provision_containers(port: int, seen_as: Path) -> str:
+    """`port` is the first published port, and `seen_as` the host's path of the access folder."""
+    (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
+    network = load_network(NETWORK_FILE)
+    layout = container_layout(network, STATE)
+    authority = Authority(layout.authority_folder)
+
+    redis_urls = {}
+    for name in network.nodes:
+        password = authority.secret_for("redis password", name).hex()
+        redis_urls[name] = f"redis://:{password}@{redis_host(name)}:6379/0"
+        pools = [link for link in network.links if name in link.between]
+        bits = sum(link.pool_max_bits + link.unclaimed_max_bits for link in pools)
+        settings = REQUIRED_SETTINGS | ADVISED_SETTINGS
+        settings |= {"requirepass": password, "maxmemory": str((256 << 20) + bits // 4)}
+        lines = (f'{setting} "{value}"\n' for setting, value in settings.items())
+        write_private(redis_folder(name) / "redis.conf", "".join(lines))
+        write_private(redis_folder(name) / "password", password)
+    provision(network, layout, authority, redis_urls)
+    for folder in ("channel", "manager", "nodes", "redis"):
+        _hand_over(STATE / folder, SERVICE_USER, SERVICE_USER)
+
+    kme_urls = {name: f"https://{LOOPBACK}:{port + i}" for i, name in enumerate(network.nodes, 1)}
+    endpoints = grant_access(
+        network, authority, f"http://{LOOPBACK}:{port}", kme_urls, ACCESS, seen_as
+    )
+    endpoints.save(ACCESS / ENDPOINTS_FILE)
+    # Whoever owns the network file on the host is the user who will want the certificates.
+    owner = NETWORK_FILE.stat()
+    _hand_over(ACCESS, owner.st_uid, owner.st_gid)
+    # The services start only after this container has ended, so curl is told to wait for them.
+    patience = ("--retry", "20", "--retry-delay", "1", "--retry-all-errors", "--fail")
+    return welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
+
+
+def _hand_over(folder: Path, user: int, group: int) -> None:
+    folder.chmod(0o700)
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, user, group, follow_symlinks=False)

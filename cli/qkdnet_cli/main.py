@@ -1,0 +1,220 @@
+"""The command line. Each command imports what it needs, so that `--help` stays quick."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from qkdnet import Network
+    from qkdnet_cli.keys import SaePair
+
+BAD_INPUT, REFUSED = 2, 1
+
+app = typer.Typer(
+    help="Emulate a quantum key distribution network. Its keys have no quantum security.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # Typer's tracebacks can show local variables, and so secrets
+)
+key = typer.Typer(help="Call a running network's ETSI GS QKD 014 API.", no_args_is_help=True)
+deploy = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
+app.add_typer(key, name="key")
+app.add_typer(deploy, name="deploy")
+
+DEFAULT_STATE, DEFAULT_PORT = Path(".qkdnet"), 8400
+
+File = Annotated[Path, typer.Argument(help="A network file.", show_default=False)]
+OptionalFile = Annotated[
+    Path | None, typer.Argument(help="A network file. Without one: Alice and Bob, 25 km apart.")
+]
+State = Annotated[Path, typer.Option(help="The folder of credentials, pools and records.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Master = Annotated[str | None, typer.Option(help="The SAE that draws keys. Default: the first.")]
+Slave = Annotated[
+    str | None, typer.Option(help="The SAE that fetches by ID. Default: the first on another node.")
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"qkdnet {version('qkdnet')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def up(
+    file: OptionalFile = None,
+    state: State = DEFAULT_STATE,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The first of its ports. 0 picks free ones.")
+    ] = DEFAULT_PORT,
+    redis: Annotated[
+        str | None, typer.Option(metavar="URL", help="Keep the pools in this Redis, not in SQLite.")
+    ] = None,
+    bind: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where the key APIs listen.")
+    ] = "127.0.0.1",
+) -> None:
+    """Run a network as local processes, restarting any that die."""
+    from qkdnet_cli.supervisor import StartFailed
+    from qkdnet_cli.up import run_network
+
+    with _explaining(StartFailed):
+        run_network(_network(file), state, port, bind, redis)
+
+
+@app.command()
+def check(file: File, as_json: AsJson = False) -> None:
+    """Validate a network file. With --json, print it with every default filled in."""
+    from qkdnet_cli.reports import describe_network, filled_in
+
+    network = _network(file)
+    print(
+        _json(filled_in(network)) if as_json else f"{file} is valid.\n{describe_network(network)}"
+    )
+
+
+@app.command()
+def simulate(
+    file: OptionalFile = None,
+    seed: Annotated[int | None, typer.Option(help="Makes the round repeatable.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one round of the first link in this process, and print its record."""
+    from qkdnet_cli import simulation
+    from qkdnet_cli.reports import describe_round
+
+    result = simulation.simulate(_network(file).links[0], seed)
+    fields = result.record.model_dump(mode="json") | {"keys_match": result.keys_match}
+    print(_json(fields) if as_json else describe_round(result.record, result.keys_match))
+
+
+@app.command()
+def reset(
+    node: Annotated[str, typer.Argument(help="The node's name.")], state: State = DEFAULT_STATE
+) -> None:
+    """Empty a node's pools and start them anew, as is needed after restoring its store."""
+    from qkdnet._service.config import StateError
+    from qkdnet_cli.layout import node_folder
+
+    with _explaining():
+        folder = node_folder(state, node)
+        if not folder.config.exists():
+            raise StateError(f"{state} has no node '{node}'; check the name, or pass its --state")
+        folder.reset_request.touch()
+    print(f"{node} will empty its pools: within a second if it runs, or else when it starts.")
+
+
+@key.command()
+def status(master: Master = None, slave: Slave = None, state: State = DEFAULT_STATE) -> None:
+    """Show how many keys the master can draw."""
+    with _sae_pair(state, master, slave) as pair:
+        print(_json(pair.status()))
+
+
+@key.command()
+def get(
+    master: Master = None,
+    slave: Slave = None,
+    number: Annotated[int, typer.Option(help="How many keys.")] = 1,
+    size: Annotated[int, typer.Option(help="Bits per key.")] = 256,
+    state: State = DEFAULT_STATE,
+) -> None:
+    """Draw new keys at the master's node."""
+    with _sae_pair(state, master, slave) as pair:
+        print(_json(pair.get(number, size)))
+
+
+@key.command()
+def fetch(
+    key_ids: Annotated[list[str], typer.Argument(metavar="KEY_ID...")],
+    master: Master = None,
+    slave: Slave = None,
+    state: State = DEFAULT_STATE,
+) -> None:
+    """Fetch keys by ID at the slave's node. Each can be fetched once."""
+    with _sae_pair(state, master, slave) as pair:
+        print(_json(pair.fetch(key_ids)))
+
+
+@deploy.command()
+def compose(
+    file: File,
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("docker-compose.yml"),
+    source: Annotated[Path, typer.Option(help="A qkdnet checkout, to build the image.")] = Path(),
+    port: Annotated[
+        int, typer.Option(min=1, max=65000, help="The first published port.")
+    ] = DEFAULT_PORT,
+) -> None:
+    """Write a Docker Compose file, with a Redis for each node."""
+    from qkdnet._service.config import StateError
+    from qkdnet_cli.compose import HEADER, render_compose
+
+    with _explaining():
+        text = render_compose(_network(file), file, source, out.parent, port)
+        if not (source / "Dockerfile").exists():
+            raise StateError(f"{source.resolve()} has no Dockerfile; pass a checkout as --source")
+        if out.exists() and not out.read_bytes().startswith(HEADER.encode()):
+            raise StateError(f"{out} was not generated by qkdnet; move it, or pass another --out")
+        out.write_text(text, encoding="utf-8")
+    print(f"Wrote {out}")
+
+
+@app.command(hidden=True)
+def provision(
+    port: Annotated[int, typer.Option()], seen_as: Annotated[Path, typer.Option()]
+) -> None:
+    """The Compose file's first step."""
+    from qkdnet_cli.containers import provision_containers
+
+    with _explaining():
+        print(provision_containers(port, seen_as))
+
+
+def _network(file: Path | None) -> "Network":
+    from qkdnet import load_network
+    from qkdnet._network.model import default_network
+
+    with _explaining():
+        return load_network(file) if file else default_network()
+
+
+@contextlib.contextmanager
+def _sae_pair(state: Path, master: str | None, slave: str | None) -> Iterator["SaePair"]:
+    from qkdnet_cli.keys import KeyCallFailed, SaePair
+
+    with _explaining(KeyCallFailed, status=REFUSED), _explaining():
+        yield SaePair(state, master, slave)
+
+
+@contextlib.contextmanager
+def _explaining(*kinds: type[Exception], status: int = BAD_INPUT) -> Iterator[None]:
+    """Turns the errors that a user can mend into a message and an exit status."""
+    from qkdnet import SettingsError
+    from qkdnet._service.config import StateError
+
+    kinds += (SettingsError, StateError, OSError)
+    try:
+        yield
+    except kinds as error:
+        typer.echo(str(error), err=True)
+        raise typer.Exit(status) from None
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -1,0 +1,70 @@
+"""Checks made before anything starts: the state folder, the ports and Redis."""
+
+import asyncio
+import contextlib
+import errno
+import fcntl
+import os
+import socket
+import time
+from pathlib import Path
+
+from qkdnet_cli.layout import LOOPBACK, Layout
+from qkdnet_cli.supervisor import StartFailed
+
+_LOCK_PATIENCE_SECONDS = 2.0  # a killed network's services take a moment to notice
+
+
+def lock_state(state: Path) -> int:
+    """Returns the descriptor that holds the lock."""
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(state / "lock", os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise StartFailed(f"{state} cannot hold the state: {error.strerror}") from None
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return lock
+        time.sleep(0.05)
+    raise StartFailed(f"another `qkdnet up` is using {state}; stop it, or pass another --state")
+
+
+def choose_ports(first: int, count: int) -> list[int]:
+    if first + count > 65536:
+        raise StartFailed(f"this network needs {count} ports; pass a --port below {65537 - count}")
+    if first:
+        return list(range(first, first + count))
+    with contextlib.ExitStack() as held:
+        probes = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def require_free_ports(layout: Layout) -> None:
+    for address in layout.addresses:
+        family = socket.AF_INET6 if ":" in address.bind else socket.AF_INET
+        try:
+            socket.create_server((address.bind, address.port), family=family).close()
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise StartFailed(
+                    f"port {address.port} is in use; pass another --port, or --port 0 for free ones"
+                ) from None
+            raise StartFailed(f"cannot listen on {address.bind}:{address.port}: {error}") from None
+
+
+def require_durable_redis(url: str) -> None:
+    from qkdnet_kms.stores import StoreUnavailable
+    from qkdnet_kms.stores.redis import RedisStore  # slow to import, and not the default
+
+    async def check() -> None:
+        async with contextlib.AsyncExitStack() as cleanup:
+            store = RedisStore(url)
+            cleanup.push_async_callback(store.close)
+            await store.check_settings()
+
+    try:
+        asyncio.run(check())
+    except StoreUnavailable as error:
+        raise StartFailed(f"--redis: {error}") from None

@@ -1,0 +1,47 @@
+"""What `check` and `simulate` print."""
+
+from typing import Any
+
+from qkdnet._network.model import Network
+from qkdnet._physics.plan import expected_tallies
+from qkdnet._physics.tuning import expected_secret_bits, settings_with_plan, tuned_plan
+from qkdnet._protocol.record import RoundRecord
+
+
+def filled_in(network: Network) -> dict[str, Any]:
+    links = [settings_with_plan(link, tuned_plan(link)) for link in network.links]
+    return network.model_dump(mode="json") | {"links": links}
+
+
+def describe_network(network: Network) -> str:
+    lines = [
+        f"{name}: serves {', '.join(node.saes) or 'no SAE'}" for name, node in network.nodes.items()
+    ]
+    for link in network.links:
+        plan = tuned_plan(link)
+        bits = expected_secret_bits(link, plan)
+        seconds = expected_tallies(link, plan)[0] / link.device.pulse_rate_hz
+        outlook = "no key is expected; try less length or noise, or a larger block_bits"
+        if bits >= 1:
+            outlook = f"expect about {bits:,.0f} secret bits for each {seconds:.3g} s of pulses"
+        caveat = ", without the eavesdropper" if link.eve and bits >= 1 else ""
+        lines.append(
+            f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {outlook}{caveat}"
+        )
+    return "\n".join(lines)
+
+
+def describe_round(record: RoundRecord, keys_match: bool) -> str:
+    rows = {
+        "Link": f"{record.link} ({record.protocol}, {record.auth})",
+        "Outcome": f"{record.outcome}: {record.reason}" if record.reason else record.outcome,
+        "Pulses": f"{record.pulses:,} ({record.modelled_seconds:.3g} s of light)",
+        "Detections": f"{record.detections:,}",
+        "Sifted bits": f"{record.sifted_bits:,}",
+        "QBER": "unknown" if record.qber is None else f"{record.qber:.2%}",
+        "Leaked bits": f"{record.leaked_bits:,}",
+        "Secret bits": f"{record.secret_bits:,}",
+        "Keys match": "yes" if keys_match else "no" if record.secret_bits else "there are none",
+        "Classical": f"{record.classical_bytes:,} bytes in {record.round_trips} round trips",
+    }
+    return "\n".join(f"{label:12} {value}" for label, value in rows.items())

@@ -1,0 +1,6 @@
+# The default network. docker-compose.yml runs this file.
+nodes:
+  alice: {saes: [alice-app]}
+  bob: {saes: [bob-app]}
+links:
+  - between: [alice, bob]

@@ -1,0 +1,1 @@
+"""The manager: control API, round records and dashboard. Private to qkdnet."""

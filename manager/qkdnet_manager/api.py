@@ -1,0 +1,90 @@
+"""The manager's routes: the control API, behind a bearer token, and the dashboard's files."""
+
+import hmac
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from pydantic import RootModel, ValidationError
+
+from qkdnet._auth.catalog import METHODS
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._service.control import Exchange
+from qkdnet._service.web import Refusal, create_app, invalid, json_body, read_json
+from qkdnet_manager.history import NumberedRecord
+from qkdnet_manager.links import Links
+
+_STATIC = Path(__file__).parent / "static"
+_PAGE_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+class LinkChanges(RootModel[dict[str, Any]]):
+    """Any link settings. null restores a default."""
+
+
+def manager_app(links: Links, token: str) -> FastAPI:
+    async def require_token(given: Bearer) -> None:
+        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
+            message = "send `Authorization: Bearer TOKEN`, with the token in endpoints.json"
+            raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+
+    api = APIRouter(prefix="/api", dependencies=[Depends(require_token)])
+
+    @api.get("/links")
+    async def list_links() -> list[dict[str, Any]]:
+        return links.views()
+
+    @api.get("/links/{link_id}")
+    async def show_link(link_id: str) -> dict[str, Any]:
+        return links.view(links.find(link_id))
+
+    @api.patch("/links/{link_id}", openapi_extra=json_body(LinkChanges))
+    async def change_link(link_id: str, request: Request) -> dict[str, Any]:
+        changes = await read_json(request, LinkChanges)
+        try:
+            return links.view(await links.change(link_id, changes.root))
+        except ValidationError as error:
+            raise invalid(error) from None
+
+    @api.post("/links/{link_id}/exchanges", openapi_extra=json_body(Exchange, required=False))
+    async def run_exchange(link_id: str, request: Request) -> RoundRecord:
+        return await links.exchange(link_id, await read_json(request, Exchange))
+
+    @api.get("/links/{link_id}/rounds")
+    async def list_rounds(
+        link_id: str,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        before: Annotated[int | None, Query(ge=1, le=1 << 62)] = None,
+    ) -> list[NumberedRecord]:
+        """Newest first. For the next page, pass the last record's `number` as `before`."""
+        return links.history.latest(links.find(link_id).id, limit, before)
+
+    @api.get("/methods")
+    async def list_methods() -> list[str]:
+        return list(METHODS)
+
+    @api.get("/services")
+    async def list_services() -> list[dict[str, Any]]:
+        return [
+            {"name": service.name, "up": service.report is not None, "reason": service.problem}
+            for service in links.services
+        ]
+
+    app = create_app("qkdnet manager")
+    app.include_router(api)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def dashboard() -> FileResponse:
+        return FileResponse(_STATIC / "index.html", headers=_PAGE_HEADERS)
+
+    return app

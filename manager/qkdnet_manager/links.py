@@ -1,0 +1,116 @@
+"""The network's links as the manager shows and steers them."""
+
+import asyncio
+import contextlib
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from qkdnet._network.model import Link, patched
+from qkdnet._physics.tuning import settings_with_plan
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._service.client import CallFailed, ServiceClient
+from qkdnet._service.config import ManagerConfig, ServiceFolder
+from qkdnet._service.control import Exchange, LinkSettings
+from qkdnet._service.identity import CHANNEL, Identity
+from qkdnet._service.web import Refusal, find_link
+from qkdnet_manager.history import History
+from qkdnet_manager.services import WatchedService
+
+RATE_WINDOW_SECONDS = 10.0
+_MOST_ROUNDS_IN_RATE = 30
+
+
+class Links:
+    def __init__(self, folder: ServiceFolder, config: ManagerConfig) -> None:
+        self._settings = LinkSettings(folder)
+        self.history = History(folder.path / "history.db")
+        self._exchanging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._changed_at = dict.fromkeys(self._settings.links, time.time())
+
+        def watched(identity: Identity, url: str) -> WatchedService:
+            client = ServiceClient(url, identity, folder)
+            return WatchedService(identity.name, client, self._settings, self.history)
+
+        self.channel = watched(CHANNEL, config.channel_url)
+        self.nodes = {n: watched(Identity("node", n), url) for n, url in config.node_urls.items()}
+
+    @property
+    def services(self) -> list[WatchedService]:
+        return [self.channel, *self.nodes.values()]
+
+    def find(self, link_id: str) -> Link:
+        return find_link(self._settings.links, link_id)
+
+    def views(self) -> list[dict[str, Any]]:
+        return [self.view(link) for link in self._settings.links.values()]
+
+    def view(self, link: Link) -> dict[str, Any]:
+        report = self.nodes[link.sender].report
+        sender = report.senders.get(link.id) if report else None
+        state, reason = (sender.state, sender.reason) if sender else ("starting", None)
+        if problem := next((s.problem for s in self._services_of(link) if s.problem), None):
+            state, reason = "unreachable", problem
+
+        # Figures from before a change or a restart would describe another link.
+        rounds = self.history.latest(link.id, _MOST_ROUNDS_IN_RATE)
+        rounds = [r for r in rounds if _start(r) >= self._changed_at[link.id]]
+        completed = [r for r in rounds if r.outcome != "aborted"]
+        return {
+            **settings_with_plan(link, sender.tuned_plan() if sender else None),
+            "state": state,
+            "reason": reason,
+            "qber": completed[0].qber if completed else None,
+            "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
+            **self.history.totals(link.id)._asdict(),
+            "progress": sender.progress if sender else None,
+            "handshakes": sender.handshakes if sender else None,
+            "pools": {
+                name: node.pools.get(link.id) if (node := self.nodes[name].report) else None
+                for name in link.between
+            },
+        }
+
+    async def change(self, link_id: str, changes: Mapping[str, Any]) -> Link:
+        current = self.find(link_id)
+        link = patched(current, changes)
+        if link.between != current.between:
+            raise Refusal(400, "between: a link's ends cannot change; edit the network file")
+        self._settings.replace(link)
+        if link.model_dump() != current.model_dump():
+            self._changed_at[link_id] = time.time()
+        for service in self._services_of(link):
+            await service.refresh()
+        return link
+
+    async def exchange(self, link_id: str, request: Exchange) -> RoundRecord:
+        link = self.find(link_id)
+        sender, receiver = (self.nodes[name] for name in link.between)
+        async with self._exchanging[link_id]:
+            # If the receiver is away, the round aborts, and its record says so.
+            with contextlib.suppress(CallFailed):
+                await receiver.grant(link_id, request)
+            try:
+                record = await sender.exchange(link_id, request)
+            except CallFailed as failure:
+                raise Refusal(503, str(failure)) from None
+        await asyncio.gather(sender.refresh(), receiver.refresh())
+        return record
+
+    def _services_of(self, link: Link) -> list[WatchedService]:
+        """The sender is last: it opens the rounds, so the others must have a change first."""
+        return [self.channel, self.nodes[link.receiver], self.nodes[link.sender]]
+
+
+def _start(record: RoundRecord) -> float:
+    return (record.finished_at or 0.0) - record.wall_seconds
+
+
+def _key_rate(newest_first: Sequence[RoundRecord]) -> float:
+    """Secret bits per second of wall time, over the rounds that ended in the last window."""
+    if not newest_first:
+        return 0.0
+    end = newest_first[0].finished_at or 0.0
+    recent = [r for r in newest_first if end - (r.finished_at or 0.0) < RATE_WINDOW_SECONDS]
+    return sum(r.secret_bits for r in recent) / max(end - _start(recent[-1]), 1e-3)

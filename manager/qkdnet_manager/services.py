@@ -1,0 +1,73 @@
+"""The manager's hold on one other service: it polls it, and keeps its settings current."""
+
+import asyncio
+import logging
+
+from qkdnet._network.model import fingerprint
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._service.client import CallFailed, ServiceClient
+from qkdnet._service.control import Exchange, LinkSettings, Poll, ServiceReport
+from qkdnet_manager.history import History
+
+_POLL_SECONDS = 0.5
+_CALL_SECONDS = 4.0
+_EXCHANGE_SECONDS = 3600.0
+
+
+class WatchedService:
+    def __init__(
+        self, name: str, client: ServiceClient, settings: LinkSettings, history: History
+    ) -> None:
+        self.name = name
+        self._client, self._settings, self._history = client, settings, history
+        self._stored_rounds: list[str] = []
+        self._refreshing = asyncio.Lock()
+        self.report: ServiceReport | None = None
+        self.problem: str | None = None
+
+    async def watch(self) -> None:
+        while True:
+            await self.refresh()
+            await asyncio.sleep(_POLL_SECONDS if self.report else _POLL_SECONDS / 4)
+
+    async def refresh(self) -> None:
+        """A service that misses a change, being down, gets it here when it is back."""
+        async with self._refreshing:
+            try:
+                report = await self._poll()
+                if await self._align(report):
+                    report = await self._poll()
+                self.report, problem = report, None
+            except CallFailed as failure:
+                self.report, problem = None, str(failure)
+            if problem != self.problem:
+                logging.info(problem or f"{self.name} answers")
+            self.problem = problem
+
+    async def grant(self, link_id: str, exchange: Exchange) -> None:
+        path = ("control", "links", link_id, "grant")
+        await self._client.call("PUT", path, exchange.model_dump_json(), seconds=_CALL_SECONDS)
+
+    async def exchange(self, link_id: str, exchange: Exchange) -> RoundRecord:
+        path, body = ("control", "links", link_id, "exchanges"), exchange.model_dump_json()
+        reply = await self._client.call("POST", path, body, seconds=_EXCHANGE_SECONDS)
+        return RoundRecord.model_validate_json(reply.content)
+
+    async def _poll(self) -> ServiceReport:
+        poll = Poll(stored_rounds=self._stored_rounds).model_dump_json()
+        reply = await self._client.call("POST", ("control", "report"), poll, seconds=_CALL_SECONDS)
+        report = ServiceReport.model_validate_json(reply.content)
+        self._history.add(report.records)
+        self._stored_rounds = [record.round_id for record in report.records]
+        return report
+
+    async def _align(self, report: ServiceReport) -> bool:
+        stale = [
+            link
+            for link_id, held in report.fingerprints.items()
+            if (link := self._settings.links.get(link_id)) and fingerprint(link) != held
+        ]
+        for link in stale:
+            path, body = ("control", "links", link.id), link.model_dump_json(exclude_unset=True)
+            await self._client.call("PUT", path, body, seconds=_CALL_SECONDS)
+        return bool(stale)

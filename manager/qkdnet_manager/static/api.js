@@ -1,0 +1,35 @@
+// The token travels in a header, never a cookie, so another site cannot make a request with it.
+
+export class SignedOut extends Error {}
+
+export function signIn(token) {
+  localStorage.setItem("token", token.trim());
+}
+
+export function hasToken() {
+  return Boolean(localStorage.getItem("token"));
+}
+
+// A fragment reaches no server and no log.
+export function takeTokenFromAddress() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token) {
+    signIn(token);
+    history.replaceState(null, "", location.pathname);
+  }
+}
+
+export async function call(method, path, body) {
+  const response = await fetch(`/api/${path}`, {
+    method,
+    headers: { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token"))}` },
+    body: body && JSON.stringify(body),
+  });
+  const content = await response.json();
+  if (response.status === 401) {
+    localStorage.removeItem("token");
+    throw new SignedOut("That token is not this network's.");
+  }
+  if (!response.ok) throw new Error(content.message);
+  return content;
+}

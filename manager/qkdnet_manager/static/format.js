@@ -1,0 +1,19 @@
+const NOTHING = "–";
+const threeDigits = (value) => String(Number(value.toPrecision(3)));
+
+export function bits(value, unit = "b") {
+  if (value == null) return NOTHING;
+  const step = Math.max(0, Math.min(4, Math.floor(Math.log10(Number(value.toPrecision(3))) / 3)));
+  return `${threeDigits(value / 1000 ** step)} ${["", "k", "M", "G", "T"][step]}${unit}`;
+}
+
+export const rate = (value) => bits(value, "b/s");
+export const count = (value) => value.toLocaleString("en");
+export const percent = (value) => (value == null ? NOTHING : `${(100 * value).toFixed(2)}%`);
+export const roundPercent = (value) => `${threeDigits(100 * value)}%`;
+
+export function duration(seconds) {
+  if (seconds < 0.9995) return `${threeDigits(1000 * seconds)} ms`;
+  if (seconds < 120) return `${threeDigits(seconds)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
