@@ -48,7 +48,7 @@ def render_compose(
             port + offset, layout.kme[name].port
         )
         services[node]["networks"] = ["default", redis]
-        services[node]["depends_on"][redis] = {"condition": "service_healthy"}
+        services[node]["depends_on"][redis] = {"condition": "service_started"}
         services[redis] = _redis(redis)
 
     provision = {
@@ -75,6 +75,7 @@ def render_compose(
     writer, text = YAML(), io.StringIO()
     writer.indent(mapping=2, sequence=4, offset=2)
     writer.width = 1000
+    writer.default_flow_style = None  # short lists and mappings take one line
     writer.dump(document, text)
     return HEADER + text.getvalue()
 
@@ -104,7 +105,7 @@ def _confined(volume: str, command: list[str], probe: list[str]) -> dict[str, An
         "volumes": [f"{volume}:{_FOLDER}"],
         "healthcheck": {
             "test": probe,
-            "interval": "1s" if "redis" in command[0] else "3s",
+            "interval": "5s",
             "start_period": "60s",
         },
         "depends_on": {"provision": {"condition": "service_completed_successfully"}},

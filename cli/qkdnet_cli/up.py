@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import time
 from pathlib import Path
@@ -23,6 +24,7 @@ _SECONDS_PER_SERVICE_TO_ANSWER = 15.0
 
 
 def run_network(network: Network, state: Path, port: int, bind: str, redis: str | None) -> None:
+    os.umask(0o077)
     state = state.resolve()
     lock = preflight.lock_state(state)
     (state / ENDPOINTS_FILE).unlink(missing_ok=True)

@@ -13,7 +13,7 @@ from pydantic import RootModel, ValidationError
 from qkdnet._auth.catalog import METHODS
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import Exchange
-from qkdnet._service.web import Refusal, create_app, invalid, json_body, read_json
+from qkdnet._service.web import Error, Refusal, create_app, invalid, json_body, read_json
 from qkdnet_manager.history import NumberedRecord
 from qkdnet_manager.links import Links
 
@@ -37,7 +37,11 @@ def manager_app(links: Links, token: str) -> FastAPI:
             message = "send `Authorization: Bearer TOKEN`, with the token in endpoints.json"
             raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
 
-    api = APIRouter(prefix="/api", dependencies=[Depends(require_token)])
+    api = APIRouter(
+        prefix="/api",
+        dependencies=[Depends(require_token)],
+        responses={"default": {"model": Error, "description": "Refused"}},
+    )
 
     @api.get("/links")
     async def list_links() -> list[dict[str, Any]]:

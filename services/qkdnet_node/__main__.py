@@ -21,7 +21,7 @@ async def open_store(folder: ServiceFolder, redis_url: str | None) -> Store:
             return store
         except StoreUnavailable as error:
             logging.warning("waiting for the key store: %s", error)
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.5)
 
 
 async def start(folder: ServiceFolder) -> None:

@@ -117,12 +117,17 @@ def _tune(link: Link, block_bits: int) -> Plan:
 def _climb(merit: Callable[[Sequence[float]], float], start: Sequence[float]) -> list[float]:
     from scipy.optimize import minimize  # slow to import, and only a link's sender needs it
 
+    def cost(knobs: Any) -> float:
+        return -merit(knobs.tolist())
+
+    # The merit's scale varies with the block, so only `xatol` ends the search.
+    options: Any = {"xatol": 2e-3, "fatol": math.inf, "maxiter": 400}
     result = minimize(
-        lambda knobs: -merit(knobs.tolist()),
+        cost,
         start,
         method="Nelder-Mead",
         bounds=[knob[:2] for knob in _KNOBS.values()],
-        options={"xatol": 2e-3, "fatol": math.inf, "maxiter": 400},
+        options=options,
     )
     return [float(knob) for knob in result.x]
 

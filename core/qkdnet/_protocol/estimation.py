@@ -1,7 +1,10 @@
 """What the disclosed test basis says about a round."""
 
+import math
+
 from qkdnet._physics.finite_key import binary_entropy, secret_bits
 from qkdnet._physics.plan import Plan, Tally, total
+from qkdnet._physics.tuning import TYPICAL_EFFICIENCY
 
 
 def cascade_error_rate(tallies: list[Tally]) -> float:
@@ -19,14 +22,24 @@ def why_no_key(plan: Plan, tallies: list[Tally]) -> str:
     everything = total(tallies)
     if not everything.test_clicks:
         return "no click fell in the test basis; raise block_bits or lower key_basis_probability"
-    rate = f"{everything.test_errors / everything.test_clicks:.1%}"
-    endless = [Tally(*(count * 1e9 for count in tally)) for tally in tallies]
-    if secret_bits(plan, endless, 1.1 * _least_leak(endless)) < 1:
-        return f"the error rate of {rate} is too high: an eavesdropper could know the whole key"
+    rate = everything.test_errors / everything.test_clicks
+    entropy = binary_entropy(min(0.5, rate))
+    if _single_photon_share(plan) * (1 - entropy) <= TYPICAL_EFFICIENCY * entropy:
+        return f"the error rate of {rate:.1%} is too high: an eavesdropper could know the whole key"
     return (
-        f"at an error rate of {rate}, a block of {everything.key_clicks:,} bits with these "
-        "settings leaves no key after the finite-size margins; a larger block_bits would"
+        f"at an error rate of {rate:.1%}, a block of {everything.key_clicks:,} bits with these "
+        "settings leaves no key after the finite-size margins; a larger block_bits may"
     )
+
+
+def _single_photon_share(plan: Plan) -> float:
+    """Of the clicks on a lossy link. Only these earn key, however large the block."""
+    if len(plan.intensities) == 1:
+        return 1.0
+    photons = {
+        mu: mu * p for mu, p in zip(plan.intensities, plan.intensity_probabilities, strict=True)
+    }
+    return sum(mean * math.exp(-mu) for mu, mean in photons.items()) / sum(photons.values())
 
 
 def _least_leak(tallies: list[Tally]) -> float:

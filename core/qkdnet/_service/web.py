@@ -42,15 +42,26 @@ class Refusal(Exception):
         return JSONResponse(self.body.model_dump(exclude_none=True), self.status, self.headers)
 
 
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Without FastAPI's own 422 reply, which no route here gives."""
+        document = super().openapi()
+        for path in document["paths"].values():
+            for operation in path.values():
+                operation["responses"].pop("422", None)
+        for name in ("HTTPValidationError", "ValidationError"):
+            document.get("components", {}).get("schemas", {}).pop(name, None)
+        return document
+
+
 def create_app(title: str, unknown_route_status: int | None = None) -> FastAPI:
     # FastAPI's documentation pages load their scripts from a CDN, so only the schema is served.
-    app = FastAPI(
+    app = _App(
         title=title,
         version=version("qkdnet"),
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        responses={"4XX": {"model": Error, "description": "Refused"}},
     )
 
     async def respond(request: Request, error: Exception) -> JSONResponse:

@@ -1,0 +1,26 @@
+ARG RUST_IMAGE=rust:1-bookworm
+ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+
+FROM ${RUST_IMAGE} AS build
+RUN python3 -c "import ensurepip" 2> /dev/null \
+    || (apt-get update && apt-get install -y --no-install-recommends python3-venv)
+WORKDIR /src
+COPY locks/build.txt locks/
+RUN python3 -m venv /tools \
+    && /tools/bin/pip install --no-cache-dir --require-hashes -r locks/build.txt
+ENV PATH=/tools/bin:$PATH
+# The compiled parts come first, so that a change to the Python code does not rebuild them.
+COPY kernel kernel
+RUN python kernel/build_hook.py
+COPY . .
+RUN pip wheel --no-deps --no-build-isolation --wheel-dir /wheel .
+
+FROM ${PYTHON_IMAGE}
+COPY locks/runtime.txt /tmp/
+RUN python3 -m venv /opt/qkdnet \
+    && /opt/qkdnet/bin/pip install --no-cache-dir --require-hashes -r /tmp/runtime.txt
+ENV PATH=/opt/qkdnet/bin:$PATH PYTHONUNBUFFERED=1
+COPY --from=build /wheel /tmp/wheel
+RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl
+USER 10001:10001
+CMD ["qkdnet", "--help"]

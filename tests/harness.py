@@ -1,0 +1,268 @@
+"""Real networks and real Redis servers for tests, on loopback."""
+
+import base64
+import contextlib
+import json
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import quote
+
+import httpx
+import psutil
+import pytest
+import redis
+
+from qkdnet import Link
+
+ROOT = Path(__file__).resolve().parent.parent
+QKDNET = Path(sys.executable).with_name("qkdnet")
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--save", "")
+
+
+def link(**settings):
+    return Link.model_validate({"between": ["alice", "bob"], **settings})
+
+
+def two_nodes(**settings):
+    return {
+        "nodes": {
+            "alice": {"saes": ["alice-app", "alice-2"]},
+            "bob": {"saes": ["bob-app", "bob-2"]},
+        },
+        "links": [{"between": ["alice", "bob"], **settings}],
+    }
+
+
+def needs(available, what):
+    """Skips, saying why; but CI, which installs everything, allows no skip."""
+    if not available:
+        (pytest.fail if os.environ.get("QKDNET_NO_SKIPS") else pytest.skip)(f"needs {what}")
+
+
+def eventually(condition, seconds=60):
+    """The limit only ends a hang; no test is about speed."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with contextlib.suppress(httpx.TransportError, redis.ConnectionError):
+            if result := condition():
+                return result
+        time.sleep(0.05)
+    raise AssertionError(f"still not true after {seconds} s")
+
+
+def within_five_sigma(count, trials, probability):
+    """Bernstein's inequality at the two-sided level of five sigma; it holds at small counts too."""
+    variance, log_odds = trials * probability * (1 - probability), 15.1  # ln(2 / 5.7e-7)
+    deviation = abs(count - trials * probability)
+    if variance >= 100:
+        return deviation <= 5 * variance**0.5
+    return deviation**2 <= 2 * log_odds * (variance + deviation / 3)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def qkdnet(*arguments, **options):
+    command = [QKDNET, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+class RedisServer:
+    def __init__(self, folder, options=DURABLE):
+        needs(shutil.which("redis-server"), "redis-server")
+        port = free_port()
+        self.url = f"redis://127.0.0.1:{port}/0"
+        self._command = [
+            "redis-server",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--dir",
+            folder,
+            *options,
+        ]
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(self.client.ping)
+        return self
+
+    def kill(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    __enter__, __exit__ = start, kill
+
+
+class Access:
+    """Calls a network as its endpoints.json describes it."""
+
+    def __init__(self, endpoints_file):
+        self.endpoints = json.loads(endpoints_file.read_text())
+        manager = self.endpoints["manager"]
+        headers = {"Authorization": f"Bearer {manager['token']}"}
+        self.manager = httpx.Client(
+            base_url=manager["url"], headers=headers, trust_env=False, timeout=90
+        )
+
+    def home(self, sae):
+        return next(node for node in self.endpoints["nodes"].values() if sae in node["saes"])
+
+    def tls_context(self, cert=None, key=None):
+        context = ssl.create_default_context(cafile=self.endpoints["ca"])
+        if cert:
+            context.load_cert_chain(cert, key)
+        return context
+
+    def tls_client(self, url, **files):
+        context = self.tls_context(**files)
+        return httpx.Client(base_url=url, verify=context, trust_env=False, timeout=30)
+
+    def client(self, sae, towards):
+        node = self.home(sae)
+        url = f"{node['kme']}/api/v1/keys/{quote(towards, safe='')}"
+        return self.tls_client(url, **node["saes"][sae])
+
+    def draw(self, master="alice-app", slave="bob-app", **request):
+        with self.client(master, slave) as client:
+            return keys_of(client.post("enc_keys", json=request))
+
+    def try_fetch(self, key_ids, master="alice-app", slave="bob-app"):
+        with self.client(slave, master) as client:
+            return client.post("dec_keys", json={"key_IDs": [{"key_ID": i} for i in key_ids]})
+
+    def fetch(self, key_ids, master="alice-app", slave="bob-app"):
+        return keys_of(self.try_fetch(key_ids, master, slave))
+
+    def stock(self, master="alice-app", slave="bob-app"):
+        with self.client(master, slave) as client:
+            return client.get("status").raise_for_status().json()["stored_key_count"]
+
+    def link(self):
+        return self.manager.get("/api/links").raise_for_status().json()[0]
+
+    def patch(self, **changes):
+        return self.manager.patch("/api/links/alice-bob", json=changes).raise_for_status().json()
+
+    def exchange(self, **request):
+        return (
+            self.manager.post("/api/links/alice-bob/exchanges", json=request)
+            .raise_for_status()
+            .json()
+        )
+
+    def rounds(self, **query):
+        return (
+            self.manager.get("/api/links/alice-bob/rounds", params=query).raise_for_status().json()
+        )
+
+
+def keys_of(response):
+    assert response.status_code == 200, response.text
+    return {
+        key["key_ID"]: base64.b64decode(key["key"], validate=True)
+        for key in response.json()["keys"]
+    }
+
+
+class LocalNetwork(Access):
+    """`qkdnet up`, as a user runs it."""
+
+    def __init__(self, folder, network=None, *options, program=QKDNET):
+        self.folder, self.state = folder, folder / "the state"
+        self.output = folder / "up.log"
+        self._command = [program, "up", "--state", self.state, "--port", "0", *options]
+        if network:
+            (folder / "network.json").write_text(json.dumps(network))
+            self._command.append("network.json")
+
+    def start(self):
+        endpoints = self.state / "endpoints.json"
+        with self.output.open("w") as output:
+            self.process = subprocess.Popen(
+                self._command, cwd=self.folder, stdout=output, stderr=output
+            )
+        try:
+            eventually(
+                lambda: self.process.poll() is not None or "Ctrl-C" in self.output.read_text()
+            )
+            assert self.process.poll() is None, self.output.read_text()
+        except BaseException:
+            self.stop()
+            raise
+        super().__init__(endpoints)
+        return self
+
+    def stop(self, *_):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    __enter__, __exit__ = start, stop
+
+    def services(self):
+        """The running services, by the name of their folder."""
+        found = {}
+        for child in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.Error, IndexError):
+                found[Path(child.cmdline()[-2]).name] = child
+        return found
+
+    def kill_everything(self):
+        children = self.services().values()
+        self.process.kill()
+        for child in children:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                child.kill()
+        self.process.wait()
+
+    def config(self, folder):
+        return json.loads((self.state / folder / "service.json").read_text())
+
+
+def assert_printed_curl_lines_work(printed):
+    needs(shutil.which("curl"), "curl")
+    draw, fetch = (line for line in printed.splitlines() if line.startswith("curl "))
+    drawn = json.loads(subprocess.check_output(draw, shell=True, timeout=60))
+    fetch = fetch.replace("KEY_ID", drawn["keys"][0]["key_ID"])
+    assert json.loads(subprocess.check_output(fetch, shell=True, timeout=60)) == drawn
+    assert len(base64.b64decode(drawn["keys"][0]["key"])) == 32
+
+
+def assert_outside_clients_agree(access):
+    """Two ETSI 014 clients by other authors, each as master and as slave."""
+    from etsi_qkd_014_client import QKD014Client
+    from qkdsec.client import ETSI014Client
+
+    ca = access.endpoints["ca"]
+
+    def clients(sae):
+        node = access.home(sae)
+        files = node["saes"][sae]["cert"], node["saes"][sae]["key"]
+        other = ETSI014Client(node["kme"], client_cert=files, verify=ca)
+        return QKD014Client(node["kme"].removeprefix("https://"), *files, ca), other
+
+    (alice_one, alice_two), (bob_one, bob_two) = clients("alice-app"), clients("bob-app")
+    assert alice_one.get_status("bob-app")[1].stored_key_count > 0
+    assert alice_two.status("bob-app").stored_key_count > 0
+
+    drawn = {
+        k.key_id: base64.b64decode(k.key) for k in alice_one.get_key("bob-app", 2, 512)[1].keys
+    }
+    assert {k.key_id: k.key for k in bob_two.get_dec_keys("alice-app", key_ids=[*drawn])} == drawn
+    assert [len(key) for key in drawn.values()] == [64, 64]
+
+    (key,) = alice_two.get_enc_keys("bob-app")
+    status, fetched = bob_one.get_key_with_key_IDs("alice-app", [key.key_id])
+    assert (status, base64.b64decode(fetched.keys[0].key)) == (200, key.key)
+    status, error = bob_one.get_key_with_key_IDs("alice-app", [key.key_id])
+    assert (status, error.message) == (400, "one or more keys specified are not found on KME")

@@ -1,0 +1,173 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import link
+from qkdnet._auth.catalog import METHODS, SIGNATURES, canonical_method
+from qkdnet._auth.methods import AuthenticationError, PreSharedKey, throwaway_credentials
+from qkdnet._auth.session import Initiator, Responder
+from qkdnet._protocol import messages as m
+from qkdnet._protocol.transcript import RoundAborted, RoundContext, Transcript
+from qkdnet_cli.simulation import simulate
+
+SCHEDULES = ["once", "per-stage", "per-message"]
+
+
+def small_link(**more):
+    return link(protocol="bb84", block_bits=4000, **more)
+
+
+def authenticators(method):
+    return [held.authenticator(method) for held in throwaway_credentials(method)]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_accepts_the_peers_tag_and_no_other(method):
+    own, peer = authenticators(method)
+    tag = own.tag(b"statement")
+    peer.verify(b"statement", tag)
+    stranger, _ = authenticators(method)
+    for verifier, text, forged in [
+        (peer, b"statemenu", tag),
+        (peer, b"statement", tag[:-1]),
+        (peer, b"statement", b""),
+        (peer, b"statement", tag[:40] + bytes([tag[-1] ^ 1]) + tag[41:] + b"\1"),
+        (stranger, b"statement", tag),
+    ]:
+        with pytest.raises(AuthenticationError):
+            verifier.verify(text, forged)
+
+
+def test_methods_are_known_by_their_liboqs_names():
+    assert all(canonical_method(name) == method for method, name in SIGNATURES.items())
+    assert canonical_method("CRYSTALS-Dilithium2") == "dilithium2"
+
+
+def test_another_library_verifies_the_ml_dsa_signatures():
+    own, peer = authenticators("ml-dsa-44")
+    key = MLDSA44PublicKey.from_public_bytes(peer.peer_public_key)
+    assert key.verify(own.tag(b"statement"), b"statement") is None
+
+
+def test_no_gcm_nonce_repeats_across_restarts():
+    script = (
+        "from qkdnet._auth.methods import PreSharedKey\n"
+        "for _ in range(2000): print(PreSharedKey(bytes(32)).tag(b'same').hex())"
+    )
+    lives = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert len({tag[:24] for life in lives for tag in life.split()}) == 4000
+
+
+@pytest.mark.parametrize("method", ["aes-gcm-psk", "dilithium2", "falcon-512"])
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_each_schedule_makes_its_number_of_signatures(method, schedule):
+    result = simulate(small_link(auth=method, auth_schedule=schedule), seed=1)
+    expected = {"once": 2, "per-stage": 6, "per-message": 2 * result.record.round_trips}
+    assert (result.keys_match, result.record.signatures) == (True, expected[schedule])
+
+
+def attacked(settings, victim, replace, seed=1):
+    """Runs a round in which frame number `victim` becomes `replace(frames so far)`."""
+    frames = []
+
+    def wire(frame):
+        frames.append(frame)
+        return replace(frames) if len(frames) - 1 == victim else frame
+
+    return simulate(settings, seed, wire=wire), frames
+
+
+def assert_aborted(result, victim, frame_count):
+    assert (result.record.outcome, result.record.secret_bits) == ("aborted", 0), victim
+    assert result.record.reason
+    assert result.sender.key is None
+    # Only the very last frame follows the receiver's deposit, which stays pending: see test_pool.
+    assert result.receiver.key is None or victim == frame_count - 1
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+@pytest.mark.parametrize(
+    "attack", ["change", "extend", "replay", "reflect", "reorder", "other-round"]
+)
+def test_an_attack_on_any_message_aborts_the_round(schedule, attack):
+    settings = small_link(auth="aes-gcm-psk", auth_schedule=schedule, device={"preset": "ideal"})
+    _, honest = attacked(settings, None, None)
+    _, elsewhere = attacked(settings, None, None, seed=2)
+    replacements = {
+        "change": lambda frames: frames[-1][:-1] + bytes([frames[-1][-1] ^ 1]),
+        "extend": lambda frames: frames[-1] + b"\0",
+        "replay": lambda frames: frames[-3] if len(frames) > 2 else b"",
+        "reflect": lambda frames: frames[-2] if len(frames) > 1 else b"",
+        "reorder": lambda frames: honest[(len(frames) + 1) % len(honest)],
+        "other-round": lambda frames: elsewhere[min(len(frames), len(elsewhere)) - 1],
+    }
+    for victim in range(len(honest)):
+        # An untagged frame with no content, such as Announce, is the same in every round.
+        if attack != "other-round" or honest[victim] not in elsewhere:
+            assert_aborted(attacked(settings, victim, replacements[attack])[0], victim, len(honest))
+
+
+@settings(max_examples=300)
+@given(st.data(), st.sampled_from(["aes-gcm-psk", "ml-dsa-44"]))
+def test_any_flipped_bit_aborts_the_round(data, method):
+    noisy = small_link(auth=method)
+    _, honest = attacked(noisy, None, None)
+    victim = data.draw(st.integers(0, 9) | st.integers(0, len(honest) - 1))
+    bit = data.draw(st.integers(0, 8 * len(honest[victim]) - 1))
+
+    def flip(frames):
+        return (int.from_bytes(frames[-1]) ^ 1 << bit).to_bytes(len(frames[-1]))
+
+    assert_aborted(attacked(noisy, victim, flip)[0], victim, len(honest))
+
+
+@pytest.mark.parametrize("difference", ["link", "round", "settings", "method", "direction"])
+def test_a_tag_covers_its_whole_context(difference):
+    def transcript(role, between=("a", "b"), round_id="1", length_km=25, method="aes-gcm-psk"):
+        settings = link(between=between, length_km=length_km)
+        key = PreSharedKey(bytes(32), method)
+        return Transcript(RoundContext(settings, round_id, key, os.urandom, lambda: 0.0), role)
+
+    frame = transcript("sender").write(m.Finish())
+    assert transcript("receiver").read(frame, m.Finish) == m.Finish()
+    reader = {
+        "link": transcript("receiver", between=("a", "c")),
+        "round": transcript("receiver", round_id="2"),
+        "settings": transcript("receiver", length_km=26),
+        "method": transcript("receiver", method="other"),
+        "direction": transcript("sender"),
+    }[difference]
+    with pytest.raises(RoundAborted, match="authentication failed"):
+        reader.read(frame, m.Finish)
+
+
+@pytest.mark.parametrize("method", ["aes-gcm-psk", "ml-dsa-44"])
+def test_a_session_admits_no_stranger_replay_or_reflection(method):
+    (own, peer), (stranger, _) = authenticators(method), authenticators(method)
+    responder = Responder("a-b")
+    with pytest.raises(AuthenticationError):
+        responder.accept(peer, Initiator("a-b", stranger, responder.challenge).hello)
+
+    initiator = Initiator("a-b", own, responder.challenge)
+    far, welcome = responder.accept(peer, initiator.hello)
+    near = initiator.finish(welcome)
+    assert near.derive_key(b"x") == far.derive_key(b"x") != far.derive_key(b"y")
+    request, later = near.seal_request(b"open"), near.seal_request(b"again")
+    assert far.open_request(request) == b"open"
+    reply = far.seal_reply(request, b"opened")
+    assert near.open_reply(request, reply) == b"opened"
+    for misuse in (
+        lambda: responder.accept(peer, initiator.hello),
+        lambda: initiator.finish(initiator.hello),
+        lambda: far.open_request(request),
+        lambda: far.open_request(reply),
+        lambda: near.open_reply(request, request),
+        lambda: near.open_reply(later, reply),
+    ):
+        with pytest.raises(AuthenticationError):
+            misuse()

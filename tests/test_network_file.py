@@ -1,0 +1,149 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import ROOT, link
+from qkdnet import SettingsError, load_network
+from qkdnet._network.fields import slug
+from qkdnet._network.model import default_network, patched
+
+CLEAN = """\
+nodes:
+  no: {saes: [vpn]}
+  Zürich: {saes: [tls]}
+links:
+  - between: [no, Zürich]
+    length_km: 12.5
+    auth: sphincs-shake-128f
+    device: {pulse_rate_hz: 50000000}
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "net.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return load_network(path)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\t \n"),
+        CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
+        CLEAN.replace("Zürich]", "Zu\N{COMBINING DIAERESIS}rich]"),
+        CLEAN.replace("50000000", "5e7").replace("12.5", '"12.5"'),
+        CLEAN.replace("length_km", "Length-KM").replace("links", "LINKS"),
+        CLEAN.replace("sphincs-shake-128f", "SPHINCS+-SHAKE-128f-simple"),
+        CLEAN.replace("[vpn]", "vpn") + "    eve:\n",
+        CLEAN.replace("length_km: 12.5", "<<: {length_km: 12.5, auth: falcon-512}"),
+    ],
+)
+def test_files_as_people_save_them_read_like_the_clean_one(load, variant):
+    clean = load(CLEAN)
+    assert (clean.links[0].id, clean.links[0].length_km) == ("no-Zürich", 12.5)
+    assert load(variant).model_dump() == clean.model_dump()
+
+
+def test_json_indented_with_tabs(load):
+    expected = load(CLEAN).model_dump(mode="json")
+    assert load(json.dumps(expected, indent="\t")).model_dump(mode="json") == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            "length_km",
+            "lenght_km",
+            "line 6: links[0].lenght_km: is not a setting; did you mean 'length_km'?",
+        ),
+        ("12.5", "-3", "line 6: links[0].length_km: must be at least 0"),
+        (
+            "12.5",
+            "12,5",
+            "line 6: links[0].length_km: '12,5' is not a number; write decimals with a point",
+        ),
+        ("12.5", "12 km", "without a unit"),
+        ("12.5", "nan", "line 6: links[0].length_km: must be a finite number"),
+        (
+            "50000000",
+            "5,5",
+            "line 8: links[0].device.5: is not a setting; write decimals with a point",
+        ),
+        ("auth:", "length_km:", "line 7: 'length_km' is given twice"),
+        ("auth:", "LENGTH_KM:", "line 7: links[0].LENGTH_KM: is given twice"),
+        ("sphincs-shake-128f", "falcon-521", "did you mean 'falcon-512'?"),
+        (
+            "[no, Zürich]",
+            "[no, Zurich]",
+            "line 5: links[0].between: 'Zurich' is not a node; did you mean",
+        ),
+        ("[no, Zürich]", "[no, no]", "names one node twice"),
+        ("[tls]", "[vpn]", "line 3: nodes.Zürich.saes[0]: 'vpn' is already served by 'no'"),
+        ("[tls]", "[../etc]", "cannot be a name"),
+        ("length_km: 12.5", "protocol: e92", "use one of: decoy-bb84, bb84"),
+        ("length_km: 12.5", "intensities: [0.2, 0.5, 0]", "signal > decoy + weakest"),
+        ("length_km: 12.5", "intensity_probabilities: [0.5, 0.5, 0.5]", "must sum to 1, not 1.5"),
+        ("length_km: 12.5", "block_bits: 1e400", "line 6: links[0].block_bits"),
+        ("pulse_rate_hz", "dead_time_ns", "is not modelled"),
+        ("    length_km", "\tlength_km", "line 6: not valid YAML"),
+        ("nodes:", "version: 2\nnodes:", "it reads version 1"),
+        (CLEAN, "", "needs a `nodes:` and a `links:` section"),
+        (CLEAN, "nodes: &self {a: *self}", "levels"),
+        (CLEAN, "[" * 5000, "levels"),
+    ],
+)
+def test_a_mistake_is_one_message_with_line_field_and_remedy(load, old, new, expected):
+    with pytest.raises(SettingsError) as refusal:
+        load(CLEAN.replace(old, new))
+    assert expected in str(refusal.value)
+    assert "\n" not in str(refusal.value)
+
+
+def test_an_alias_bomb_is_refused(load):
+    levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]" for n in range(1, 10)]
+    with pytest.raises(SettingsError, match="more than 100000 values"):
+        load("\n".join(["l0: &l0 x", *levels]))
+
+
+def test_the_examples_load_and_the_first_is_the_default():
+    networks = {path.stem: load_network(path) for path in (ROOT / "examples").glob("*.yaml")}
+    assert networks["alice-bob"] == default_network()
+
+
+def test_qiskit_defaults_to_lossless_single_photons():
+    qiskit = link(backend="qiskit", device={"misalignment": 0.02})
+    assert (qiskit.protocol, qiskit.length_km, qiskit.block_bits) == ("bb84", 0, 10_000)
+    assert (qiskit.device.receiver_efficiency, qiskit.qubits_per_circuit) == (1, 5)
+
+
+def test_a_patch_merges_and_null_restores_the_default():
+    first = patched(
+        link(length_km=40, device={"misalignment": 0.02}), {"device": {"pulse_rate_hz": 1e6}}
+    )
+    assert (first.length_km, first.device.misalignment, first.device.pulse_rate_hz) == (
+        40,
+        0.02,
+        1e6,
+    )
+    second = patched(first, {"length_km": None, "device": {"preset": "gys"}})
+    assert (second.length_km, second.device.misalignment) == (25, 0.033)
+
+
+@given(
+    st.lists(st.text(min_size=1) | st.sampled_from(["a", "A", "channel", "a-redis"]), unique=True)
+)
+def test_slugs_are_distinct_and_safe(names):
+    slugs = {slug(name) for name in names}
+    assert len(slugs) == len(names)
+    assert all(s.isascii() and s.replace("-", "").isalnum() and s != "channel" for s in slugs)

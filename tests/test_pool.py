@@ -1,0 +1,367 @@
+"""The store contract and the five promises, on SQLite and on a real Redis."""
+
+import asyncio
+import itertools
+import os
+import random
+import uuid
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import RedisServer, link
+from qkdnet._protocol.keys import SecretKey, VerifiedKey
+from qkdnet._service.config import StateError
+from qkdnet_kms import ledger
+from qkdnet_kms.agreement import divide
+from qkdnet_kms.key_id import KeyIds
+from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.pool import NewEpoch, NotFound, NotYours, Pool, Shortage
+from qkdnet_kms.state import Epoch
+from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
+from qkdnet_kms.stores.redis import RedisStore
+from qkdnet_kms.stores.sqlite import SqliteStore
+from qkdnet_kms.stream import Span
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+async def store(request, tmp_path):
+    if request.param == "sqlite":
+        store = SqliteStore(tmp_path / "pools.db")
+    else:
+        store = RedisStore(request.getfixturevalue("redis_server").url)
+    yield store
+    await store.close()
+
+
+class Unreliable:
+    """A real store behind a connection that can lose requests or replies."""
+
+    def __init__(self, store):
+        self.store, self.pool = store, None
+        self.losses = iter(())
+        self.names = store.names
+
+    async def read(self, pool, names):
+        self.pool = pool
+        return await self.store.read(pool, names)
+
+    async def commit(self, *arguments):
+        if (loss := next(self.losses, None)) == "request":
+            raise StoreUnavailable("lost")
+        done = await self.store.commit(*arguments)
+        if loss == "reply":
+            raise StoreUnavailable("lost")
+        return done
+
+    async def copy(self):
+        names = await self.store.names(self.pool)
+        return dict(zip(names, await self.store.read(self.pool, names), strict=True))
+
+    async def restore(self, copy):
+        now = await self.copy()
+        version = copy.get(VERSION_ROW, b"wiped")
+        rows = {
+            name: row for name, row in (dict.fromkeys(now) | copy).items() if name != VERSION_ROW
+        }
+        assert await self.store.commit(self.pool, now[VERSION_ROW], version, rows)
+
+
+class Pair:
+    """Both ends of a pool, driven as the nodes drive them."""
+
+    def __init__(self, store, **settings):
+        self.link, self.now = link(**settings), 1000.0
+        self.stores = {"alice": Unreliable(store), "bob": Unreliable(store)}
+        self.restart("alice", "bob")
+
+    def restart(self, *names):
+        for name in names:
+            setattr(self, name, self.new_worker(name))
+
+    def new_worker(self, name):
+        return Pool(Ledger(self.stores[name], name.encode(), "peer"), self.link, lambda: self.now)
+
+    async def sync(self):
+        in_step = await self.bob.hear(await self.alice.report())
+        if not (await self.alice.hear(await self.bob.report()) and in_step):
+            epoch = NewEpoch(os.urandom(8), os.urandom(32))
+            await self.bob.begin_epoch(epoch)
+            await self.alice.begin_epoch(epoch)
+
+    async def fill(self, size=20_000, *, reaches_alice=True, settle=True):
+        await self.sync()
+        key = SecretKey(os.urandom(size), 8 * size)
+        placement = self.alice.place(size, self.bob.stock(), level=True)
+        await self.bob.deposit(key, placement, as_sender=False)
+        if reaches_alice:
+            await self.alice.deposit(key, placement, as_sender=True)
+        if settle:
+            await self.sync()
+        return key.packed
+
+    async def draw(self, count=1, size=32):
+        return await self.alice.issue("a", "b", count, size)
+
+    async def fetch(self, keys, slave="b"):
+        return await self.bob.claim("a", slave, [key.id for key in keys], ["b", "other"])
+
+    async def pages(self, name):
+        return [row for row in await self.stores[name].copy() if "/" in row]
+
+
+@pytest.fixture
+async def pair(store, monkeypatch):
+    monkeypatch.setattr(ledger, "_COMMIT_RETRY_PAUSES", (0, 0, 0))
+    pair = Pair(store)
+    await pair.fill()
+    return pair
+
+
+async def test_a_commit_is_conditional_atomic_and_safe_to_repeat(store):
+    assert await store.commit("p", None, b"v1", {"a": b"1", "b": b"\0\xff"})
+    assert not await store.commit("p", None, b"v2", {"a": b"lost"})
+    assert await store.commit("p", b"v1", b"v2", {"a": None, "c": b"3"})
+    assert await store.commit("p", b"v1", b"v2", {"c": b"not again"})
+    assert await store.read("p", ["a", "b", "c", VERSION_ROW]) == [None, b"\0\xff", b"3", b"v2"]
+    assert sorted(await store.names("p")) == ["b", "c", VERSION_ROW]
+    assert await store.names("other") == []
+
+
+async def test_one_of_many_racing_commits_wins(store):
+    results = await asyncio.gather(*(store.commit("p", None, b"%d" % n, {}) for n in range(16)))
+    assert sum(results) == 1
+
+
+async def test_a_redis_that_could_forget_is_refused_with_the_remedy(tmp_path):
+    with RedisServer(tmp_path, options=()) as server:
+        store = RedisStore(server.url)
+        with pytest.raises(StateError, match="--appendonly yes --appendfsync always"):
+            await store.check_settings()
+        await store.close()
+
+
+async def test_each_byte_of_a_block_is_issued_once_at_one_end_and_then_leaves_the_store(store):
+    pair = Pair(store)
+    block = await pair.fill(40_000)
+    stored = b"".join((await pair.stores["alice"].copy()).values())
+    assert not any(block[start : start + 16] in stored for start in range(0, 40_000, 1000))
+
+    from_alice = await pair.draw(2, 8192) + await pair.draw(452, 8)
+    from_bob = await pair.bob.issue("b", "a", 625, 32)
+    assert b"".join(key.value for key in from_alice + from_bob) == block
+    assert await pair.fetch(from_alice[::-1]) == from_alice[::-1]
+    assert await pair.alice.claim("b", "a", [key.id for key in from_bob], ["a"]) == from_bob
+    assert await pair.pages("alice") == await pair.pages("bob") == []
+    with pytest.raises(Shortage):
+        await pair.draw()
+
+
+async def test_racing_requests_and_workers_never_share_a_key(pair):
+    masters = [pair.alice, pair.new_worker("alice")]
+    batches = await asyncio.gather(*(masters[n % 2].issue("a", "b", 3, 32) for n in range(64)))
+    keys = [key for batch in batches for key in batch]
+    assert len({key.id for key in keys}) == len({key.value for key in keys}) == 192
+
+    slaves = [pair.bob, pair.new_worker("bob")]
+    claims = (slaves[n % 2].claim("a", "b", [keys[0].id], []) for n in range(16))
+    outcomes = await asyncio.gather(*claims, return_exceptions=True)
+    assert [o for o in outcomes if not isinstance(o, NotFound)] == [keys[:1]]
+
+
+async def test_a_refused_request_consumes_nothing(pair):
+    good, gone = await pair.draw(2)
+    await pair.fetch([gone])
+    before = pair.alice.status()
+    with pytest.raises(Shortage, match="not enough key"):
+        await pair.draw(1000)
+    for keys, slave, refusal in [
+        ([good, gone], "b", NotFound),
+        ([good, good], "b", NotFound),
+        ([good], "other", NotYours),
+    ]:
+        with pytest.raises(refusal):
+            await pair.fetch(keys, slave)
+    assert pair.alice.status() == before
+    assert await pair.fetch([good]) == [good]
+
+
+async def test_issued_keys_survive_restarts_and_are_not_issued_again(pair):
+    first = await pair.draw(5)
+    await pair.fetch(first[:1])
+    pair.restart("alice", "bob")
+    second = await pair.draw(5)
+    assert not {key.value for key in first} & {key.value for key in second}
+    assert await pair.fetch(first[1:] + second) == first[1:] + second
+    with pytest.raises(NotFound):
+        await pair.fetch(first[:1])
+
+
+async def test_the_receiver_issues_nothing_until_he_knows_that_the_sender_has_it(store):
+    pair = Pair(store)
+    await pair.fill(reaches_alice=False, settle=False)
+    assert pair.bob.status().available_bits == 0
+    await pair.sync()
+    assert (pair.bob.status().deposited_bits, await pair.pages("bob")) == (0, [])
+
+    await pair.fill(settle=False)
+    assert (pair.alice.status().available_bits, pair.bob.status().available_bits) == (80_000, 0)
+    keys = await pair.draw()
+    assert await pair.fetch(keys) == keys
+    await pair.sync()
+    assert pair.bob.status().available_bits == 80_000
+
+
+@pytest.mark.parametrize("losses", [["reply"], ["request", "reply", "reply"]])
+async def test_a_brief_loss_of_the_store_goes_unnoticed(pair, losses):
+    pair.stores["alice"].losses, pair.stores["bob"].losses = iter(losses), iter(losses)
+    keys = await pair.draw(3)
+    assert await pair.fetch(keys) == keys
+
+
+@pytest.mark.parametrize("loss", ["request", "reply"])
+async def test_a_claim_that_failed_consumed_nothing_even_if_the_store_took_it(pair, loss):
+    keys = await pair.draw(3)
+    pair.stores["bob"].losses = itertools.repeat(loss)
+    for _ in range(2):
+        with pytest.raises(StoreUnavailable):
+            await pair.fetch(keys)
+    pair.stores["bob"].losses = iter(())
+    assert await pair.fetch(keys) == keys
+
+
+async def test_a_full_pool_discards_and_counts_the_surplus(store):
+    pair = Pair(store, pool_max_bits=8000)
+    await pair.fill(1500)
+    for status in (pair.alice.status(), pair.bob.status()):
+        assert (status.available_bits, status.discarded_bits) == (4000, 4000)
+
+
+async def test_unclaimed_keys_have_a_cap_and_expire_no_sooner_than_promised(store):
+    pair = Pair(store, key_ttl_s=160, unclaimed_max_bits=1024)
+    await pair.fill()
+    keys = await pair.draw(4)
+    with pytest.raises(Shortage, match="await their slave"):
+        await pair.draw()
+    await pair.sync()
+    pair.now += 159
+    await pair.bob.sweep()
+    assert await pair.fetch(keys[:1]) == keys[:1]
+    await pair.sync()
+    later = await pair.draw()
+
+    pair.now += 12
+    await pair.bob.sweep()
+    with pytest.raises(NotFound):
+        await pair.fetch(keys[1:2])
+    assert await pair.fetch(later) == later
+    assert pair.bob.status().expired_bits == 768
+    await pair.sync()
+    assert len(await pair.draw(4)) == 4
+
+
+@pytest.mark.parametrize("mishap", ["wipe", "rollback", "rollback while running", "reset"])
+async def test_a_lost_store_starts_a_new_epoch_and_the_peer_keeps_its_promise(pair, mishap):
+    copy = {} if mishap == "wipe" else await pair.stores["alice"].copy()
+    before = await pair.draw(50)
+    await pair.sync()
+    if mishap == "reset":
+        await pair.alice.reset()
+    else:
+        await pair.stores["alice"].restore(copy)
+    if mishap != "rollback while running":
+        pair.restart("alice")
+
+    await pair.fill()
+    after = await pair.draw(300)
+    assert not {key.value for key in before} & {key.value for key in after}
+    assert await pair.fetch(before[1:] + after) == before[1:] + after
+
+    pair.now += 2 * pair.link.key_ttl_s
+    for name in ("alice", "bob"):
+        await getattr(pair, name).sweep()
+        assert len({page.split("/")[0] for page in await pair.pages(name)}) == 1
+
+
+async def test_a_damaged_store_serves_nothing_until_it_is_reset(pair):
+    await pair.stores["alice"].restore({"state": b"\1" + bytes(60)})
+    pair.restart("alice")
+    with pytest.raises(StoreUnavailable, match="qkdnet reset"):
+        await pair.draw()
+    await pair.alice.reset()
+    await pair.fill()
+    keys = await pair.draw()
+    assert await pair.fetch(keys) == keys
+
+
+async def test_a_pool_takes_only_amplified_key(pair):
+    with pytest.raises(TypeError):
+        await pair.alice.deposit(
+            VerifiedKey(bytes(8), 64), pair.alice.place(8, 0, level=True), as_sender=True
+        )
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_the_promises_hold_through_random_crashes_and_losses(pair, seed):
+    chance, pending, issued = random.Random(seed), [], []
+    for name in pair.stores:
+        pair.stores[name].losses = iter(lambda: chance.choice(["request", "reply", None]), "never")
+    for _ in range(250):
+        step = chance.choice(["fill", "draw", "draw", "fetch", "fetch", "restart"])
+        try:
+            if step == "fill":
+                await pair.fill(
+                    3000, reaches_alice=chance.random() < 0.8, settle=chance.random() < 0.5
+                )
+            elif step == "draw":
+                keys = await pair.draw(chance.randint(1, 4), chance.choice([16, 32, 1024]))
+                pending += keys
+                issued += keys
+            elif step == "fetch" and pending:
+                key = chance.choice(pending)
+                assert await pair.fetch([key]) == [key]
+                pending.remove(key)
+            elif step == "restart":
+                await pair.bob.report()  # a crash with a claim in doubt is a lost reply
+                pair.restart(chance.choice(["alice", "bob"]))
+        except (StoreUnavailable, Shortage):
+            pass
+    for name in pair.stores:
+        pair.stores[name].losses = iter(())
+    pieces = [key.value[i : i + 16] for key in issued for i in range(0, len(key.value), 16)]
+    assert len(set(pieces)) == len(pieces) > 100
+    assert await pair.fetch(pending) == pending
+
+
+@given(st.integers(0, 2**48 - 1), st.integers(8, 8192), st.integers(0, 127))
+def test_a_key_id_is_a_uuid_that_only_its_own_parties_can_locate(start, size, bit):
+    epoch, span = Epoch(b"one", bytes(32)), Span(start, start + size)
+    ids = KeyIds(epoch, "a", "b")
+    key_id = ids.name(span)
+    assert (str(uuid.UUID(key_id)), uuid.UUID(key_id).version) == (key_id, 4)
+    assert ids.locate(key_id) == ids.locate(key_id.upper()) == span
+    assert ids.locate(str(uuid.UUID(int=uuid.UUID(key_id).int ^ 1 << bit))) is None
+    others = (
+        KeyIds(epoch, "b", "a"),
+        KeyIds(epoch, "a", "c"),
+        KeyIds(Epoch(b"two", bytes(32)), "a", "b"),
+    )
+    assert not any(other.locate(key_id) for other in others)
+
+
+@given(
+    st.integers(0, 99),
+    st.tuples(st.integers(0, 99), st.integers(0, 99)),
+    st.integers(0, 99),
+    st.booleans(),
+)
+def test_a_block_is_discarded_only_when_both_ends_are_full(size, stocks, capacity, level):
+    shares, rooms = (
+        divide(size, stocks, capacity, level=level),
+        [max(0, capacity - s) for s in stocks],
+    )
+    assert all(0 <= share <= room for share, room in zip(shares, rooms, strict=True))
+    assert sum(shares) == min(size, sum(rooms))

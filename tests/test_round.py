@@ -1,0 +1,138 @@
+"""Whole rounds in one process, through the state machines that the nodes drive."""
+
+import dataclasses
+import math
+
+import pytest
+
+from harness import link, within_five_sigma
+from qkdnet._physics.finite_key import binary_entropy, decoy_bound
+from qkdnet._physics.plan import Tally
+from qkdnet._physics.tuning import plan_for_exchange
+from qkdnet._protocol import sender as sender_module
+from qkdnet._protocol.keys import ReconciledKey
+from qkdnet._protocol.quantum import Clicks
+from qkdnet_cli import simulation
+from qkdnet_cli.simulation import simulate
+
+
+def test_the_default_link_gives_equal_keys_of_the_length_that_its_record_allows():
+    result = simulate(link(), seed=1)
+    record = result.record
+    assert (record.outcome, record.sifted_bits, result.keys_match) == ("key", 1_000_000, True)
+    source = [i.mu for i in record.intensities], [i.probability for i in record.intensities]
+    tallies = [Tally(i.key_clicks, i.test_clicks, i.test_errors) for i in record.intensities]
+    assert record.secret_bits == math.floor(decoy_bound(*source, tallies, record.leaked_bits))
+    assert record.secret_bits == result.receiver.key.length > 300_000
+    assert within_five_sigma(
+        int.from_bytes(result.sender.key.packed).bit_count(), record.secret_bits, 0.5
+    )
+    assert within_five_sigma(
+        record.sifted_bits,
+        record.pulses,
+        record.detections / record.pulses * record.key_basis_probability**2,
+    )
+    assert sum(record.stage_seconds.values()) == pytest.approx(record.wall_seconds)
+
+
+def test_a_seed_repeats_a_round_and_no_seed_does_not():
+    keys = [simulate(link(block_bits=20_000), seed).sender.key for seed in (1, 1, 2, None, None)]
+    assert keys[0] == keys[1]
+    assert len(set(keys)) == 4
+
+
+@pytest.mark.parametrize("percent", [1, 2, 3, 4, 5])
+def test_cascade_is_efficient_when_the_error_rate_is_not_the_one_tuned_for(percent):
+    """Eve raises the rate from the model's 1%, and a round knows nothing of earlier ones."""
+    result = simulate(link(protocol="bb84", eve={"fraction": (percent - 1) / 24.5}), seed=percent)
+    record = result.record
+    assert result.keys_match
+    assert within_five_sigma(record.qber * 1e6, 1e6, percent / 100 + 4e-6)
+    assert 1 < record.leaked_bits / (1e6 * binary_entropy(record.qber)) <= 1.2
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"protocol": "bb84"}, {"backend": "qiskit", "block_bits": 3000}]
+)
+def test_full_interception_shows_a_quarter_of_errors_and_gives_no_key(settings):
+    tapped = link(eve={"attack": "intercept-resend", "fraction": 1}, **settings)
+    result = simulate(tapped, seed=3)
+    record = result.record
+    assert (record.outcome, record.secret_bits, record.leaked_bits) == ("no-key", 0, 0)
+    assert result.sender.key is result.receiver.key is None
+    assert "too high" in record.reason
+    tests = sum(i.test_clicks for i in record.intensities)
+    assert within_five_sigma(record.qber * tests, tests, 0.25 + tapped.device.misalignment / 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"block_bits": 1000}, "a larger block_bits"),
+        ({"fault": "fibre-cut"}, "the fibre may be cut"),
+        ({"fault": "fibre-cut", "backend": "qiskit"}, "the fibre may be cut"),
+        ({"length_km": 1000}, "almost no light"),
+        (
+            {"length_km": 1000, "device": {"preset": "ideal", "attenuation_db_per_km": 100}},
+            "almost no light",
+        ),
+        ({"block_bits": 256, "key_basis_probability": 0.999}, "no click fell in the test basis"),
+    ],
+)
+def test_a_round_without_key_says_why(settings, reason):
+    record = simulate(link(**settings), seed=4).record
+    assert (record.outcome, record.signatures) == ("no-key", 2)
+    assert reason in record.reason
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"protocol": "bb84"}, {"device": {"preset": "ideal"}}, {"device": {"preset": "gys"}}],
+)
+@pytest.mark.parametrize("bits", [8, 256, 20_000])
+def test_an_exchange_gives_at_least_the_bits_asked(settings, bits):
+    plan = plan_for_exchange(link(**settings), bits)
+    assert all(
+        simulate(link(**settings), seed, plan).record.secret_bits >= bits for seed in range(5)
+    )
+
+
+def test_the_receivers_key_rests_on_his_own_measurements(monkeypatch):
+    """Randomising his key-basis outcomes leaves the test basis clean, and must spoil the round."""
+    honest = simulation.measure
+
+    def scrambled(*arguments):
+        clicks = honest(*arguments)
+        noise = simulation.seeded_randomness(0, "noise")(len(clicks.bits))
+        bits = bytes(
+            b ^ n & k for b, n, k in zip(clicks.bits, noise, clicks.key_basis, strict=True)
+        )
+        return Clicks(clicks.count, clicks.slots, clicks.key_basis, bits)
+
+    monkeypatch.setattr(simulation, "measure", scrambled)
+    result = simulate(link(block_bits=20_000), seed=5)
+    assert result.record.test_qber < 0.03
+    assert result.sender.key is result.receiver.key is None
+
+
+def test_verification_catches_one_bit_left_wrong(monkeypatch):
+    def off_by_one(packed, length):
+        return ReconciledKey(bytes([packed[0] ^ 1]) + packed[1:], length)
+
+    monkeypatch.setattr(sender_module, "ReconciledKey", off_by_one)
+    result = simulate(link(block_bits=20_000), seed=6)
+    assert (result.record.outcome, result.receiver.key) == ("no-key", None)
+    assert "still differed" in result.record.reason
+
+
+def test_the_receiver_refuses_a_key_longer_than_the_bound(monkeypatch):
+    honest = sender_module.secret_bits
+    monkeypatch.setattr(sender_module, "secret_bits", lambda *counts: honest(*counts) + 2)
+    result = simulate(link(block_bits=20_000), seed=7)
+    assert (result.record.outcome, result.receiver.key) == ("aborted", None)
+    assert "longer key" in result.record.reason
+
+
+def test_no_repr_shows_key():
+    key = simulate(link(block_bits=20_000), seed=8).sender.key
+    assert repr(key) == repr(dataclasses.replace(key, packed=b""))
