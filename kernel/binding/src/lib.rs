@@ -50,10 +50,13 @@ mod _native {
         }
 
         fn look_up(&self, slots: Vec<u64>) -> Vec<(bool, bool, u8)> {
-            let pulses = slots
-                .chunks(BATCH)
-                .flat_map(|slots| self.0.look_up(slots).into_iter().take(slots.len()));
-            pulses.map(|pulse| (pulse.bit, pulse.key_basis, pulse.intensity)).collect()
+            let mut blocks = [[0; 16]; BATCH];
+            let mut pulses = Vec::with_capacity(slots.len());
+            for batch in slots.chunks(BATCH) {
+                self.0.look_up(batch, &mut blocks);
+                pulses.extend(blocks[..batch.len()].iter().map(|block| self.0.pulse(block)));
+            }
+            pulses.iter().map(|pulse| (pulse.bit, pulse.key_basis, pulse.intensity)).collect()
         }
 
         fn sample(

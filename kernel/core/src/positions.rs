@@ -43,7 +43,7 @@ impl<'a> Decoder<'a> {
 impl Iterator for Decoder<'_> {
     type Item = Result<u64>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Result<u64>> {
         let mut byte = *self.bytes.next()?;
         let (mut skipped, mut shift) = (u64::from(byte & 0x7f), 7);

@@ -10,6 +10,8 @@ pub type Seed = [u8; 32];
 /// Blocks per cipher call: enough to fill the pipeline and to hide the dispatch.
 pub const BATCH: usize = 256;
 
+pub type Output = [u8; 16];
+
 /// A keyed function from counters to 128 random bits.
 pub struct Cipher(Aes256);
 
@@ -18,25 +20,20 @@ impl Cipher {
         Self(Aes256::new(seed.into()))
     }
 
-    /// Evaluates up to [`BATCH`] counters, giving the low and high half of each block.
+    /// Replaces each block by the function's value at the next counter.
     #[inline]
-    pub fn evaluate(&self, counters: &[u64], halves: &mut [[u64; 2]; BATCH]) {
-        let mut blocks = [Block::default(); BATCH];
+    pub fn evaluate(&self, counters: impl Iterator<Item = u64>, blocks: &mut [Output]) {
         for (block, counter) in blocks.iter_mut().zip(counters) {
-            *block = u128::from(*counter).to_le_bytes().into();
+            *block = u128::from(counter).to_le_bytes();
         }
-        self.0.encrypt_blocks(&mut blocks[..counters.len()]);
-        for (pair, block) in halves.iter_mut().zip(blocks) {
-            let value = u128::from_le_bytes(block.into());
-            *pair = [value as u64, (value >> 64) as u64];
-        }
+        self.0.encrypt_blocks(Block::cast_slice_from_core_mut(blocks));
     }
 }
 
 pub struct Stream {
     cipher: Cipher,
     counter: u64,
-    buffer: [[u64; 2]; BATCH],
+    buffer: [Output; BATCH],
     used: usize,
 }
 
@@ -48,13 +45,12 @@ impl Stream {
     /// One of several streams under the same seed, which do not overlap.
     pub fn numbered(seed: &Seed, number: u8) -> Self {
         let counter = u64::from(number) << 56;
-        Self { cipher: Cipher::new(seed), counter, buffer: [[0; 2]; BATCH], used: 2 * BATCH }
+        Self { cipher: Cipher::new(seed), counter, buffer: [[0; 16]; BATCH], used: 2 * BATCH }
     }
 
     #[inline(never)]
     fn refill(&mut self) {
-        let counters: [u64; BATCH] = std::array::from_fn(|index| self.counter + index as u64);
-        self.cipher.evaluate(&counters, &mut self.buffer);
+        self.cipher.evaluate(self.counter.., &mut self.buffer);
         self.counter += BATCH as u64;
         self.used = 0;
     }
@@ -67,7 +63,7 @@ impl RngCore for Stream {
             self.refill();
         }
         self.used += 1;
-        self.buffer.as_flattened()[self.used - 1]
+        u64::from_le_bytes(self.buffer.as_flattened().as_chunks().0[self.used - 1])
     }
 
     #[inline]

@@ -49,18 +49,18 @@ pub fn sample(
     let mut random = Stream::numbered(seed, 1);
     let (mut slots, mut bases, mut bits) =
         (Encoder::default(), Writer::default(), Writer::default());
-    let mut batch = [0; BATCH];
+    let (mut batch, mut blocks, mut kept) = ([0; BATCH], [[0; 16]; BATCH], [(0, 0); BATCH]);
     loop {
         let count = candidates.fill(&mut batch);
-        let pulses = train.look_up(&batch[..count]);
-        let (mut kept, mut clicks) = ([(0, 0); BATCH], 0);
-        for (index, pulse) in pulses[..count].iter().enumerate() {
+        train.look_up(&batch[..count], &mut blocks);
+        let mut clicks = 0;
+        for (index, block) in blocks[..count].iter().enumerate() {
             let draw = random.next_u64() >> 1;
             kept[clicks] = (index, draw);
-            clicks += usize::from(draw < click_below[usize::from(pulse.intensity)]);
+            clicks += usize::from(draw < click_below[usize::from(train.pulse(block).intensity)]);
         }
         for &(index, draw) in &kept[..clicks] {
-            let pulse = pulses[index];
+            let pulse = train.pulse(&blocks[index]);
             let key_basis = random.next_u64() >> 1 < key_basis_below;
             let agree = usize::from(key_basis == pulse.key_basis);
             slots.push(batch[index]);

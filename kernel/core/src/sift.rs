@@ -50,13 +50,15 @@ impl Sender {
             return Ok(());
         }
         let mut slots = Decoder::new(slots, train.pulses());
-        let mut batch = [0; BATCH];
+        let (mut batch, mut blocks) = ([0; BATCH], [[0; 16]; BATCH]);
         for start in (0..key_basis.len()).step_by(BATCH) {
             let count = BATCH.min(key_basis.len() - start);
             for slot in &mut batch[..count] {
                 *slot = slots.next().ok_or(Error::Positions)??;
             }
-            for (index, pulse) in train.look_up(&batch[..count])[..count].iter().enumerate() {
+            train.look_up(&batch[..count], &mut blocks);
+            for (index, block) in blocks[..count].iter().enumerate() {
+                let pulse = train.pulse(block);
                 let agree = key_basis.get(start + index) == pulse.key_basis;
                 let (key, test) = (agree & pulse.key_basis, agree & !pulse.key_basis);
                 let tally = &mut self.tallies[usize::from(pulse.intensity)];

@@ -1,11 +1,11 @@
 //! A train of pulses, described by a secret seed so that any one pulse can be looked up alone.
 
-use crate::random::{BATCH, Cipher, Seed, threshold};
+use crate::random::{BATCH, Cipher, Output, Seed, threshold};
 use crate::{Result, require};
 
 pub const MAX_INTENSITIES: usize = 3;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Pulse {
     pub bit: bool,
     pub key_basis: bool,
@@ -54,15 +54,20 @@ impl Train {
         self.intensities
     }
 
-    /// The pulses in up to [`BATCH`] slots. Entries past the last slot mean nothing.
+    /// Prepares the pulses in up to [`BATCH`] slots, for [`Self::pulse`].
     #[inline]
-    pub fn look_up(&self, slots: &[u64]) -> [Pulse; BATCH] {
-        let mut blocks = [[0; 2]; BATCH];
-        self.cipher.evaluate(slots, &mut blocks);
-        blocks.map(|[low, high]| Pulse {
+    pub fn look_up(&self, slots: &[u64], blocks: &mut [Output; BATCH]) {
+        self.cipher.evaluate(slots.iter().copied(), &mut blocks[..slots.len()]);
+    }
+
+    #[inline]
+    pub fn pulse(&self, block: &Output) -> Pulse {
+        let value = u128::from_le_bytes(*block);
+        let (low, high) = (value as u64, (value >> 64) as u64);
+        Pulse {
             bit: low & 1 == 1,
             key_basis: low >> 1 < self.key_basis_below,
             intensity: self.intensity_from.iter().map(|&from| u8::from(high >> 1 >= from)).sum(),
-        })
+        }
     }
 }

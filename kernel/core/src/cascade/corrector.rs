@@ -11,13 +11,14 @@ use crate::{Error, Result, require};
 
 /// Errors expected per block of the first and the second pass, at the starting error rate.
 /// Larger blocks disclose less and take more round trips.
-const ERRORS_PER_BLOCK: [f64; 2] = [0.8, 3.0];
+const ERRORS_PER_BLOCK: [f64; 2] = [0.7, 2.0];
 
 /// A pair of errors survives the closing passes, in any frame, with probability 2^-this.
 const CLOSING_BITS: f64 = 15.0;
 
-/// The share of the expected disclosure that one closing pass, or one wide search, may cost.
-const SMALL_SHARE: f64 = 0.002;
+/// The shares of the expected disclosure that one closing pass, and one wide search, may cost.
+const CLOSING_SHARE: f64 = 0.004;
+const SEARCH_SHARE: f64 = 0.003;
 
 pub struct Corrector {
     key: Bits,
@@ -149,7 +150,7 @@ impl Corrector {
             }
         }
         // When few blocks are left, cutting them into more than two saves round trips for little.
-        let affordable = SMALL_SHARE * self.expected_disclosure() / chosen.len() as f64;
+        let affordable = SEARCH_SHARE * self.expected_disclosure() / chosen.len() as f64;
         let parts = (affordable as usize + 1).clamp(2, 16);
         for (pass, block) in chosen {
             self.ask_within(pass, &block, parts);
@@ -173,7 +174,7 @@ impl Corrector {
         self.error_rate =
             self.error_rate.max(self.corrections as f64 / self.key_bits as f64).min(0.5);
         let per_frame = self.expected_disclosure() / self.frames.count as f64;
-        let blocks = ((2.0 * SMALL_SHARE * per_frame) as usize).clamp(4, 64);
+        let blocks = ((CLOSING_SHARE * per_frame) as usize).clamp(4, 64);
         let passes = (CLOSING_BITS + (self.frames.count as f64).log2()) / (blocks as f64).log2();
         for _ in 0..(passes.ceil() as usize).min(MAX_PASSES - self.passes.len()) {
             self.begin_pass(blocks);

@@ -1,6 +1,6 @@
 """Measures the default link against a plain Aer loop, and the default network's footprint.
 
-Run it with `./run benchmark`. It exits with 1 if a target is missed.
+Run it with `./run benchmark network`. It exits with 1 if a target is missed.
 """
 
 import argparse
