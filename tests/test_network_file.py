@@ -73,6 +73,7 @@ def test_json_indented_with_tabs(load):
             "12,5",
             "line 6: links[0].length_km: '12,5' is not a number; write decimals with a point",
         ),
+        ("sphincs-shake-128f", "", "line 7: links[0].auth: has no value"),
         ("12.5", "12 km", "without a unit"),
         ("12.5", "nan", "line 6: links[0].length_km: must be a finite number"),
         (

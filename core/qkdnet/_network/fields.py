@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 from qkdnet._auth.catalog import METHODS, canonical_method
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
+_MAY_BE_EMPTY = ("device", "eve", "saes", "hostnames")  # as when their entries are commented out
 
 
 class Settings(BaseModel):
@@ -33,9 +34,10 @@ class Settings(BaseModel):
                 if name[:1].isdigit():
                     remedy = "write decimals with a point, not a comma"
                 raise FieldProblem([key], f"is not a setting; {remedy}")
+            if value == "" and name not in _MAY_BE_EMPTY:
+                raise FieldProblem([key], "has no value; give one, or remove it for the default")
             known[name] = value
-        # An empty value asks for the default.
-        return {name: value for name, value in known.items() if value is not None}
+        return {name: value for name, value in known.items() if value not in (None, "")}
 
 
 class FieldProblem(ValueError):

@@ -179,7 +179,7 @@ class Network(Settings):
     def _bare_nodes(cls, nodes: Any) -> Any:
         if not isinstance(nodes, dict):
             return nodes
-        return {name: {} if node is None else node for name, node in nodes.items()}
+        return {name: node or {} for name, node in nodes.items()}
 
     @field_validator("links", mode="before")
     @classmethod

@@ -99,7 +99,7 @@ class _Document:
             for index, item in enumerate(node.value):
                 self._note_line((*path, index), item)
             return [self._convert(v, (*path, i), depth + 1) for i, v in enumerate(node.value)]
-        return None if str(node.tag).endswith(":null") else node.value
+        return None if node.value and str(node.tag).endswith(":null") else node.value
 
     def _convert_mapping(self, node: MappingNode, path: FieldPath, depth: int) -> dict[str, Any]:
         inherited: dict[str, Any] = {}
