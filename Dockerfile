@@ -19,7 +19,7 @@ FROM ${PYTHON_IMAGE}
 COPY locks/runtime.txt /tmp/
 RUN python3 -m venv /opt/qkdnet \
     && /opt/qkdnet/bin/pip install --no-cache-dir --require-hashes -r /tmp/runtime.txt
-ENV PATH=/opt/qkdnet/bin:$PATH PYTHONUNBUFFERED=1
+ENV PATH=/opt/qkdnet/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
 COPY --from=build /wheel /tmp/wheel
 RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl
 USER 10001:10001

@@ -3,6 +3,7 @@
 Run as a script, it does the same with the compilers' progress in view.
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -36,6 +37,13 @@ def build_all() -> list[str]:
     (crate,) = (package for package in metadata["packages"] if package["name"] == "oqs-sys")
     liboqs_source = Path(crate["manifest_path"]).parent / "liboqs"
 
+    target.mkdir(parents=True, exist_ok=True)
+    with (target / "qkdnet.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # a second build would wipe this one's folder
+        return install(liboqs_source, target)
+
+
+def install(liboqs_source: Path, target: Path) -> list[str]:
     products = {
         "_native.abi3.so": build_kernel(target),
         f"liboqs/lib/liboqs{LIBRARY_SUFFIX}": build_liboqs(liboqs_source, target),

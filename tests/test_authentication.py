@@ -1,3 +1,4 @@
+import copy
 import os
 import subprocess
 import sys
@@ -9,8 +10,11 @@ from hypothesis import strategies as st
 
 from harness import link
 from qkdnet._auth.catalog import METHODS, SIGNATURES, canonical_method
-from qkdnet._auth.methods import AuthenticationError, PreSharedKey, throwaway_credentials
+from qkdnet._auth.credentials import Credentials, generate_key_pair, throwaway_authenticators
+from qkdnet._auth.kem import KemAuthenticator
+from qkdnet._auth.methods import AuthenticationError, PreSharedKey
 from qkdnet._auth.session import Initiator, Responder
+from qkdnet._auth.wegman_carter import WegmanCarter
 from qkdnet._protocol import messages as m
 from qkdnet._protocol.transcript import RoundAborted, RoundContext, Transcript
 from qkdnet_cli.simulation import simulate
@@ -23,24 +27,28 @@ def small_link(**more):
 
 
 def authenticators(method):
-    return [held.authenticator(method) for held in throwaway_credentials(method)]
+    own, peer = throwaway_authenticators(method)
+    peer.hear(own.greet())
+    own.hear(peer.greet())
+    return own, peer
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_accepts_the_peers_tag_and_no_other(method):
     own, peer = authenticators(method)
     tag = own.tag(b"statement")
-    peer.verify(b"statement", tag)
+    copy.deepcopy(peer).verify(b"statement", tag)
     stranger, _ = authenticators(method)
     for verifier, text, forged in [
         (peer, b"statemenu", tag),
         (peer, b"statement", tag[:-1]),
         (peer, b"statement", b""),
-        (peer, b"statement", tag[:40] + bytes([tag[-1] ^ 1]) + tag[41:] + b"\1"),
+        (peer, b"statement", tag[:9] + bytes([tag[9] ^ 1]) + tag[10:]),
+        (peer, b"statement", tag.ljust(666 if len(tag) < 666 else len(tag) + 1, b"\0")),
         (stranger, b"statement", tag),
     ]:
         with pytest.raises(AuthenticationError):
-            verifier.verify(text, forged)
+            copy.deepcopy(verifier).verify(text, forged)
 
 
 def test_methods_are_known_by_their_liboqs_names():
@@ -63,12 +71,56 @@ def test_no_gcm_nonce_repeats_across_restarts():
     assert len({tag[:24] for life in lives for tag in life.split()}) == 4000
 
 
-@pytest.mark.parametrize("method", ["aes-gcm-psk", "dilithium2", "falcon-512"])
+@pytest.mark.parametrize(
+    "method", ["aes-gcm-psk", "dilithium2", "falcon-512", "hybrid", "ml-kem-768", "wegman-carter"]
+)
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_each_schedule_makes_its_number_of_signatures(method, schedule):
     result = simulate(small_link(auth=method, auth_schedule=schedule), seed=1)
     expected = {"once": 2, "per-stage": 6, "per-message": 2 * result.record.round_trips}
+    expected["per-message"] -= method == "ml-kem-768"  # its opener comes before the greetings
     assert (result.keys_match, result.record.signatures) == (True, expected[schedule])
+    pads = 128 * (1 + expected[schedule]) if method == "wegman-carter" else 0
+    assert result.record.auth_key_bits == pads
+
+
+def test_hybrid_needs_both_its_keys():
+    (secret, public), (other_secret, _) = (generate_key_pair("ml-dsa-44") for _ in range(2))
+
+    def holder(shared, secret):
+        return Credentials(shared, {"ml-dsa-44": secret}, {"ml-dsa-44": public}).authenticator(
+            "hybrid"
+        )
+
+    verifier = holder(b"shared", secret)
+    verifier.verify(b"x", holder(b"shared", secret).tag(b"x"))
+    for forger in (holder(b"guessed", secret), holder(b"shared", other_secret)):
+        with pytest.raises(AuthenticationError):
+            verifier.verify(b"x", forger.tag(b"x"))
+
+
+def test_kem_authentication_needs_the_secret_key_and_not_just_the_public_ones():
+    pairs = [generate_key_pair("ml-kem-768") for _ in range(3)]
+    (_, alice_public), (bob_secret, bob_public), (eve_secret, _) = pairs
+    eve, bob = KemAuthenticator(eve_secret, bob_public), KemAuthenticator(bob_secret, alice_public)
+    bob.hear(eve.greet())
+    eve.hear(bob.greet())
+    with pytest.raises(AuthenticationError):
+        bob.verify(b"x", eve.tag(b"x"))
+
+
+def test_wegman_carter_is_a_polynomial_of_the_messages_themselves_plus_a_fresh_pad():
+    reserve, prime = bytes(range(80)), 2**130 - 5
+    point = int.from_bytes(reserve[:16], "little") & 0x0FFFFFFC0FFFFFFC0FFFFFFC0FFFFFFF
+    first, second = (int.from_bytes(word + b"\1", "little") for word in (b"s" * 16, b"m" * 16))
+    polynomial = (first * point + second) * point % prime
+    sender = WegmanCarter(reserve, is_sender=True)
+    for pad in (reserve[16:32], reserve[48:64]):
+        sender.observe(b"m" * 16)
+        expected = (polynomial + int.from_bytes(pad, "little")) % 2**128
+        assert sender.tag(b"s" * 16) == expected.to_bytes(16, "little")
+    with pytest.raises(AuthenticationError, match="dry"):
+        sender.tag(b"s")
 
 
 def attacked(settings, victim, replace, seed=1):
@@ -113,7 +165,7 @@ def test_an_attack_on_any_message_aborts_the_round(schedule, attack):
 
 
 @settings(max_examples=300)
-@given(st.data(), st.sampled_from(["aes-gcm-psk", "ml-dsa-44"]))
+@given(st.data(), st.sampled_from(["aes-gcm-psk", "ml-dsa-44", "ml-kem-768", "wegman-carter"]))
 def test_any_flipped_bit_aborts_the_round(data, method):
     noisy = small_link(auth=method)
     _, honest = attacked(noisy, None, None)
@@ -146,15 +198,15 @@ def test_a_tag_covers_its_whole_context(difference):
         reader.read(frame, m.Finish)
 
 
-@pytest.mark.parametrize("method", ["aes-gcm-psk", "ml-dsa-44"])
+@pytest.mark.parametrize("method", ["aes-gcm-psk", "ml-dsa-44", "ml-kem-768", "hybrid"])
 def test_a_session_admits_no_stranger_replay_or_reflection(method):
-    (own, peer), (stranger, _) = authenticators(method), authenticators(method)
-    responder = Responder("a-b")
+    (own, peer), (stranger, _) = map(throwaway_authenticators, [method] * 2)
+    responder = Responder("a-b", peer)
     with pytest.raises(AuthenticationError):
-        responder.accept(peer, Initiator("a-b", stranger, responder.challenge).hello)
+        responder.accept(Initiator("a-b", stranger, responder.challenge).hello)
 
     initiator = Initiator("a-b", own, responder.challenge)
-    far, welcome = responder.accept(peer, initiator.hello)
+    far, welcome = responder.accept(initiator.hello)
     near = initiator.finish(welcome)
     assert near.derive_key(b"x") == far.derive_key(b"x") != far.derive_key(b"y")
     request, later = near.seal_request(b"open"), near.seal_request(b"again")
@@ -162,7 +214,7 @@ def test_a_session_admits_no_stranger_replay_or_reflection(method):
     reply = far.seal_reply(request, b"opened")
     assert near.open_reply(request, reply) == b"opened"
     for misuse in (
-        lambda: responder.accept(peer, initiator.hello),
+        lambda: Responder("a-b", peer).accept(initiator.hello),
         lambda: initiator.finish(initiator.hello),
         lambda: far.open_request(request),
         lambda: far.open_request(reply),

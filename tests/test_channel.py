@@ -8,7 +8,7 @@ import pytest
 from harness import link, within_five_sigma
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.quantum import Train
-from qkdnet_channel.circuits import Qubit, circuit_for
+from qkdnet_channel.circuits import circuit_for
 from qkdnet_channel.fibre import measure
 
 DECOY = Plan(1000, (0.6, 0.2, 0.0), (0.3, 0.5, 0.2), 0.6)
@@ -135,7 +135,7 @@ def test_partial_interception_gives_the_reference_error_rate():
     assert within_five_sigma(wrong[agreed].sum(), agreed.sum(), 0.10803926110005961)
 
 
-@pytest.mark.parametrize("width", [1, 5, 64])
+@pytest.mark.parametrize("width", [1, 5, 256])
 def test_an_ideal_qiskit_link_is_exact_in_matching_bases_and_random_in_others(width):
     _, agreed, wrong, _ = observe(link(backend="qiskit", qubits_per_circuit=width), SINGLE, 1503)
     assert (len(agreed), wrong[agreed].sum()) == (1503, 0)
@@ -143,11 +143,16 @@ def test_an_ideal_qiskit_link_is_exact_in_matching_bases_and_random_in_others(wi
 
 
 def test_eve_measures_inside_the_circuit():
-    qubit = Qubit(
-        bit=True, sender_basis=False, intercepted=True, eve_basis=True, receiver_basis=False
-    )
-    gates = [instruction.name for instruction in circuit_for([qubit]).data]
-    assert gates == ["x", "h", "measure", "id", "h", "measure"]
+    gates = [instruction.name for instruction in circuit_for(1, True)[0].data]
+    assert gates == ["ry", "ry", "measure", "ry", "id", "ry", "measure"]
+
+
+@pytest.mark.parametrize("width", [5, 64])
+def test_aers_circuits_draw_their_randomness_independently(width):
+    """With one seed for all, a wire would err in every circuit or in none."""
+    noisy = link(backend="qiskit", qubits_per_circuit=width, device={"misalignment": 0.5})
+    wrong = observe(noisy, Plan(1, (1.0,), (1.0,), 1.0), 6400)[2]
+    assert within_five_sigma((wrong[width:] != wrong[:-width]).sum(), 6400 - width, 0.5)
 
 
 def test_a_train_too_long_to_simulate_is_refused():

@@ -112,6 +112,13 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
         assert "NOAUTH" in docker(*redis, "redis-cli dbsize")
         assert docker(*redis, "REDISCLI_AUTH=$(cat password) redis-cli dbsize").strip() == "1"
 
+    example = ROOT / "examples/experiments/distance-and-method.yaml"
+    qkdnet(
+        "experiment", example, "--quick", "--state", endpoints.parent, "--out", tmp_path, check=True
+    )
+    run = network.manager.get("/api/experiments").json()[0]
+    assert "<svg" in network.manager.get(f"/api/experiments/{run['id']}/report.html").text
+
     drawn = network.draw(number=10)
     docker("compose", "kill")
     docker("compose", "up", "--wait")

@@ -1,3 +1,4 @@
+import csv
 import re
 import shutil
 
@@ -8,49 +9,128 @@ from harness import LocalNetwork, needs, two_nodes
 
 expect.set_options(timeout=60_000)
 
+MARKUP = '=1+1 <img src=x onerror="console.error(1)">'
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    described = two_nodes(block_bits=200_000)
+    described["nodes"]["carol"] = {}
+    described["links"].append({"between": ["bob", "carol"], "pace": "manual"})
+    with LocalNetwork(tmp_path_factory.mktemp("dashboard"), described) as network:
+        yield network
+
 
 @pytest.fixture
-def page():
-    chromium = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
+def blank_page():
+    names = ["chromium", "chromium-browser", "google-chrome"]
+    chromium = next(filter(None, map(shutil.which, names)), None)
     needs(chromium, "Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium).new_page()
 
 
-def test_the_page_shows_the_link_and_steers_it(page, tmp_path):
-    complaints = []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    with LocalNetwork(tmp_path, two_nodes(block_bits=200_000)) as network:
-        manager = network.endpoints["manager"]
-        page.goto(manager["url"])
-        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+@pytest.fixture
+def page(blank_page, network):
+    """Signed in by the printed link. It must log nothing, and ask no other host for anything."""
+    complaints, home = [], network.endpoints["manager"]["url"]
+    blank_page.on("console", lambda message: complaints.append(message.text))
+    blank_page.on("pageerror", lambda error: complaints.append(error))
+    blank_page.on("request", lambda request: home in request.url or complaints.append(request.url))
+    blank_page.goto(re.search(r"http://\S+", network.output.read_text())[0])
+    yield blank_page
+    blank_page.set_viewport_size({"width": 360, "height": 700})
+    blank_page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+    assert complaints == []
 
-        page.goto(re.search(r"http://\S+", network.output.read_text())[0])
-        expect(page.locator("[data-part=rate]")).to_have_text(re.compile(r"^[1-9][\d.]* kb/s"))
-        expect(page.locator("[data-part=qber]")).to_have_text(re.compile(r"^[01]\.\d\d%"))
-        expect(page.locator("[data-part=rate-chart] circle").first).to_be_visible()
-        assert manager["token"] not in page.url
 
-        page.get_by_label("Method").select_option("falcon-512")
-        expect(page.get_by_text("New rounds use falcon-512")).to_be_visible()
-        assert network.link()["auth"] == "falcon-512"
-        page.get_by_label("Secret bits, at least").fill("1024")
-        page.keyboard.press("Enter")
-        expect(page.get_by_text(re.compile("Made .* with falcon-512"))).to_be_visible()
+def part(page, name):
+    return page.locator(f"[data-part={name}]")
 
-        network.patch(eve={"fraction": 1})
-        expect(page.locator("[data-part=reason]")).to_contain_text("too high")
-        page.set_viewport_size({"width": 360, "height": 700})
-        page.wait_for_timeout(100)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        assert complaints == []
 
-        page.goto(f"{manager['url']}/#token=wrong")
-        expect(page.get_by_text("That token is not this network's")).to_be_visible()
-        page.get_by_label("Token").fill(manager["token"])
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("heading", name="alice → bob")).to_be_visible()
+def test_the_link_is_shown_and_steered(page, network):
+    has_rate = re.compile(r"^[1-9][\d.]* kb/s")
+    expect(part(page, "rate")).to_have_text(has_rate)
+    expect(part(page, "qber")).to_have_text(re.compile(r"^[01]\.\d\d%"))
+    expect(part(page, "qber-chart")).to_contain_text(re.compile(r"no key above 3\.\d%"))
+    expect(part(page, "funnel")).to_contain_text("200,000")
+    expect(part(page, "times")).to_contain_text("authenticate")
+    assert network.endpoints["manager"]["token"] not in page.url
+
+    page.get_by_label("Method").select_option("wegman-carter")
+    expect(part(page, "stock")).to_contain_text("Wegman–Carter reserve")
+    page.get_by_label("At least").fill("1024")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text(re.compile(r"Made .* with wegman-carter"))).to_be_visible()
+
+    page.get_by_label("Eavesdropper").check()
+    expect(part(page, "reason")).to_contain_text("too high")
+    expect(part(page, "map")).to_contain_text("Eve is listening")
+    page.get_by_label("Eavesdropper").uncheck()
+    page.get_by_label("Length, km").fill("10")
+    page.keyboard.press("Tab")
+    page.keyboard.type("0.5")
+    page.keyboard.press("Enter")
+    expect(part(page, "qber")).to_have_text(re.compile(r"^0\.[45]\d%"))
+    expect(part(page, "rate")).to_have_text(has_rate)
+    link = network.link()
+    assert (link["length_km"], link["device"]["misalignment"], link["eve"]) == (10, 0.005, None)
+
+
+def test_a_key_has_the_same_fingerprint_at_both_ends(page):
+    expect(part(page, "rate")).to_contain_text("kb/s")
+    page.get_by_role("button", name="Draw at alice").click()
+    page.get_by_role("button", name="Fetch at bob").click()
+    expect(page.get_by_text("The fingerprints agree")).to_be_visible()
+    drawn = part(page, "drawn-print").text_content()
+    assert re.fullmatch(r"(\w{4} ){3}\w{4}", drawn)
+    assert part(page, "fetched-print").text_content() == drawn
+
+
+def test_a_link_is_chosen_on_the_map_by_keyboard(page):
+    page.get_by_role("button", name="Link bob-carol").focus()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="bob → carol")).to_be_visible()
+
+
+def test_experiments_are_run_cancelled_compared_and_downloaded(page):
+    def start(repetitions):
+        sweep = "sweep: {auth: [hybrid, ml-kem-768]}\nlink: {block_bits: 5e4}"
+        page.get_by_label("Definition").fill(
+            f"title: '{MARKUP}'\n{sweep}\nrepetitions: {repetitions}"
+        )
+        page.get_by_role("button", name="Start").click()
+
+    page.get_by_role("link", name="Experiments").click()
+    page.get_by_label("Experiment").select_option(label="Your own sweep")
+    page.get_by_label("Quick").uncheck()
+    start(2)
+    report, runs = page.frame_locator("iframe"), page.locator(".runs li")
+    expect(report.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    expect(report.locator("svg").first).to_contain_text("ml-kem-768")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    rows = list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
+    assert [(row["experiment"], row["samples"]) for row in rows] == [(f"'{MARKUP}", "2")] * 2
+
+    start(100)
+    expect(runs.first.locator(".state")).to_have_text(re.compile(r"[1-9]\d*%"))
+    runs.first.get_by_role("button", name="Cancel").click()
+    expect(report.get_by_text("is incomplete (cancelled)")).to_be_visible()
+    for run in runs.all():
+        run.get_by_role("checkbox").check()
+    page.get_by_role("button", name="Compare").click()
+    expect(report.locator("svg").first).to_contain_text("run 2")
+
+
+def test_signing_in_by_hand_and_losing_the_manager(blank_page, network):
+    page, manager = blank_page, network.endpoints["manager"]
+    page.goto(f"{manager['url']}/#token=wrong")
+    expect(page.get_by_text("That token is not this network's")).to_be_visible()
+    page.get_by_label("Token").fill(manager["token"])
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="alice → bob")).to_be_visible()
+    assert page.context.cookies() == []  # so another site's request carries no credential
+    network.services()["manager"].kill()
     expect(page.get_by_text("The manager does not answer")).to_be_visible()
+    expect(page.get_by_text("The manager does not answer")).to_be_hidden()

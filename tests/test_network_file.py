@@ -45,6 +45,7 @@ def load(tmp_path):
         CLEAN.replace("length_km", "Length-KM").replace("links", "LINKS"),
         CLEAN.replace("sphincs-shake-128f", "SPHINCS+-SHAKE-128f-simple"),
         CLEAN.replace("[vpn]", "vpn") + "    eve:\n",
+        CLEAN.replace("{pulse_rate_hz: 50000000}", "Metro") + "    eve: none\n",
         CLEAN.replace("length_km: 12.5", "<<: {length_km: 12.5, auth: falcon-512}"),
     ],
 )
@@ -99,7 +100,7 @@ def test_json_indented_with_tabs(load):
         ("pulse_rate_hz", "dead_time_ns", "is not modelled"),
         ("    length_km", "\tlength_km", "line 6: not valid YAML"),
         ("nodes:", "version: 2\nnodes:", "it reads version 1"),
-        (CLEAN, "", "needs a `nodes:` and a `links:` section"),
+        (CLEAN, "", "has no `setting: value` entries"),
         (CLEAN, "nodes: &self {a: *self}", "levels"),
         (CLEAN, "[" * 5000, "levels"),
     ],
@@ -126,6 +127,12 @@ def test_qiskit_defaults_to_lossless_single_photons():
     qiskit = link(backend="qiskit", device={"misalignment": 0.02})
     assert (qiskit.protocol, qiskit.length_km, qiskit.block_bits) == ("bb84", 0, 10_000)
     assert (qiskit.device.receiver_efficiency, qiskit.qubits_per_circuit) == (1, 5)
+
+
+def test_leaving_qiskit_leaves_its_ideal_device_behind():
+    qiskit = patched(link(), {"backend": "qiskit", "device": {"misalignment": 0.02}})
+    assert patched(qiskit, {"auth": "hybrid"}).device.preset == "ideal"
+    assert patched(qiskit, {"backend": None}).device == link(device={"misalignment": 0.02}).device
 
 
 def test_a_patch_merges_and_null_restores_the_default():

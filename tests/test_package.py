@@ -62,6 +62,7 @@ def test_an_installed_copy_serves_keys(repository, tmp_path, source):
         shipped = zipfile.ZipFile(requirement).namelist()
         assert "qkdnet_kernel/liboqs/LICENSE.txt" in shipped
         assert "qkdnet_manager/static/index.html" in shipped
+        assert "qkdnet_manager/experiments/built_in/pq-auth.yaml" in shipped
 
     run(UV, "venv", "--quiet", "--python", sys.executable, "env", cwd=tmp_path)
     install = (UV, "pip", "install", "--quiet", "--python", tmp_path / "env/bin/python")

@@ -10,7 +10,13 @@ from harness import link
 from qkdnet._physics.detection import laser_response, transmittance
 from qkdnet._physics.finite_key import decoy_bound, single_photon_bound
 from qkdnet._physics.plan import Plan, Tally, expected_tallies
-from qkdnet._physics.tuning import expected_secret_bits, plan_for_exchange, tuned_plan
+from qkdnet._physics.tuning import (
+    expected_secret_bits,
+    highest_useful_qber,
+    plan_for_exchange,
+    tuned_plan,
+)
+from qkdnet_cli.simulation import simulate
 
 
 @pytest.mark.parametrize(
@@ -133,6 +139,14 @@ def test_tuning_keeps_what_the_user_chose():
     plan = tuned_plan(link(intensities=[0.6, 0.2, 0.001], key_basis_probability=0.7))
     assert (plan.intensities, plan.key_basis_probability) == ((0.6, 0.2, 0.001), 0.7)
     assert sum(plan.intensity_probabilities) == pytest.approx(1, abs=1e-12)
+
+
+def test_the_default_links_key_ends_at_its_stated_limit_far_below_11_percent():
+    limit = highest_useful_qber(link(), tuned_plan(link()))
+    assert limit < 0.04
+    for share, outcome in [(0.95, "key"), (1.05, "no-key")]:
+        tapped = link(eve={"fraction": (share * limit - 0.01) / 0.245})
+        assert simulate(tapped, seed=1).record.outcome == outcome
 
 
 def test_no_block_suffices_on_a_link_that_is_too_long():

@@ -18,6 +18,7 @@ from qkdnet_kms.agreement import divide
 from qkdnet_kms.key_id import KeyIds
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.pool import NewEpoch, NotFound, NotYours, Pool, Shortage
+from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
 from qkdnet_kms.stores.redis import RedisStore
@@ -74,7 +75,7 @@ class Pair:
     """Both ends of a pool, driven as the nodes drive them."""
 
     def __init__(self, store, **settings):
-        self.link, self.now = link(**settings), 1000.0
+        self.link, self.now = link(**{"auth_reserve_bits": 1024} | settings), 1000.0
         self.stores = {"alice": Unreliable(store), "bob": Unreliable(store)}
         self.restart("alice", "bob")
 
@@ -88,14 +89,14 @@ class Pair:
     async def sync(self):
         in_step = await self.bob.hear(await self.alice.report())
         if not (await self.alice.hear(await self.bob.report()) and in_step):
-            epoch = NewEpoch(os.urandom(8), os.urandom(32))
+            epoch = NewEpoch(os.urandom(8), os.urandom(32), os.urandom(128))
             await self.bob.begin_epoch(epoch)
             await self.alice.begin_epoch(epoch)
 
     async def fill(self, size=20_000, *, reaches_alice=True, settle=True):
         await self.sync()
         key = SecretKey(os.urandom(size), 8 * size)
-        placement = self.alice.place(size, self.bob.stock(), level=True)
+        placement = self.alice.place(size, self.bob.stock(), self.alice.reserve.level, level=True)
         await self.bob.deposit(key, placement, as_sender=False)
         if reaches_alice:
             await self.alice.deposit(key, placement, as_sender=True)
@@ -110,7 +111,7 @@ class Pair:
         return await self.bob.claim("a", slave, [key.id for key in keys], ["b", "other"])
 
     async def pages(self, name):
-        return [row for row in await self.stores[name].copy() if "/" in row]
+        return [row for row in await self.stores[name].copy() if "/in/" in row or "/out/" in row]
 
 
 @pytest.fixture
@@ -165,6 +166,10 @@ async def test_racing_requests_and_workers_never_share_a_key(pair):
     batches = await asyncio.gather(*(masters[n % 2].issue("a", "b", 3, 32) for n in range(64)))
     keys = [key for batch in batches for key in batch]
     assert len({key.id for key in keys}) == len({key.value for key in keys}) == 192
+
+    for pair.alice in masters * 2:
+        await pair.sync()  # one worker's later lease must not look like the other's rollback
+    assert pair.bob.status().available_bits == 80_000
 
     slaves = [pair.bob, pair.new_worker("bob")]
     claims = (slaves[n % 2].claim("a", "b", [keys[0].id], []) for n in range(16))
@@ -286,6 +291,22 @@ async def test_a_lost_store_starts_a_new_epoch_and_the_peer_keeps_its_promise(pa
         assert len({page.split("/")[0] for page in await pair.pages(name)}) == 1
 
 
+async def test_epochs_that_never_took_hold_do_not_push_out_waiting_keys(pair):
+    keys = await pair.draw()
+    for _ in range(20):
+        await pair.bob.begin_epoch(NewEpoch(os.urandom(8), os.urandom(32), b""))
+    assert await pair.fetch(keys) == keys
+
+
+async def test_a_restart_does_not_use_up_a_small_cap_on_unclaimed_keys(store):
+    pair = Pair(store, unclaimed_max_bits=4096)
+    await pair.fill()
+    await pair.fetch(await pair.draw())
+    pair.restart("alice")
+    await pair.sync()
+    assert len(await pair.draw(10)) == 10
+
+
 async def test_a_damaged_store_serves_nothing_until_it_is_reset(pair):
     await pair.stores["alice"].restore({"state": b"\1" + bytes(60)})
     pair.restart("alice")
@@ -297,10 +318,26 @@ async def test_a_damaged_store_serves_nothing_until_it_is_reset(pair):
     assert await pair.fetch(keys) == keys
 
 
+async def test_a_spent_pad_never_returns_and_the_reserve_is_refilled_first(pair):
+    first = await pair.alice.reserve.read(None, 128)
+    await pair.alice.reserve.spend(first, 48)  # the round then fails before Bob hears of it
+    pair.restart("alice", "bob")
+    await pair.fill(40, reaches_alice=False)
+    with pytest.raises(OutOfStep):
+        await pair.bob.reserve.read(first.start, 128)
+
+    before = pair.alice.status().deposited_bits
+    block = await pair.fill(100)
+    own = await pair.alice.reserve.read(None, 128)
+    assert own == await pair.bob.reserve.read(own.start, 128)
+    assert own.data == first.data[48:] + block[:48]
+    assert pair.alice.status().deposited_bits == before + 8 * 52
+
+
 async def test_a_pool_takes_only_amplified_key(pair):
     with pytest.raises(TypeError):
         await pair.alice.deposit(
-            VerifiedKey(bytes(8), 64), pair.alice.place(8, 0, level=True), as_sender=True
+            VerifiedKey(bytes(8), 64), pair.alice.place(8, 0, 0, level=True), as_sender=True
         )
 
 

@@ -13,6 +13,7 @@ def test_a_key_issued_before_everything_is_killed_is_fetched_exactly_once(reques
     redis = request.getfixturevalue("redis_server") if store == "redis" else None
     options = ("--redis", redis.url) if redis else ()
     with LocalNetwork(tmp_path, two_nodes(pace="max", block_bits=200_000), *options) as network:
+        eventually(lambda: min(network.stock(), network.stock("bob-app", "alice-app")) >= 40)
         pending, delivered = network.draw(number=20), network.draw(number=20)
         backwards = network.draw("bob-app", "alice-app", number=20)
         assert network.fetch(delivered) == delivered
@@ -49,6 +50,7 @@ def test_a_key_issued_before_everything_is_killed_is_fetched_exactly_once(reques
 def test_each_service_is_restarted_and_the_link_keeps_its_changed_settings(tmp_path):
     with LocalNetwork(tmp_path, two_nodes(block_bits=50_000)) as network:
         network.patch(auth="falcon-512")
+        eventually(network.stock)
         for name in ("bob", "alice", "channel", "manager"):
             drawn, victim = network.draw(), network.services()[name]
             victim.kill()

@@ -1,6 +1,7 @@
 """The manager, the channel and the classical routes of a running network."""
 
 import os
+import socket
 
 import httpx
 import msgspec
@@ -13,7 +14,18 @@ from qkdnet._protocol.record import STAGES
 from qkdnet._service.identity import CHANNEL
 
 RESTORED = dict.fromkeys(
-    ["auth", "auth_schedule", "eve", "fault", "backend", "length_km", "block_bits", "device"]
+    [
+        "auth",
+        "auth_schedule",
+        "eve",
+        "fault",
+        "backend",
+        "length_km",
+        "block_bits",
+        "device",
+        "profile",
+        "auth_reserve_bits",
+    ]
 )
 
 
@@ -40,6 +52,9 @@ def assert_keys_agree(network):
     "method",
     [
         "aes-gcm-psk",
+        "wegman-carter",
+        "ml-kem-768",
+        "hybrid",
         "dilithium2",
         "dilithium3",
         "dilithium5",
@@ -133,6 +148,38 @@ def test_qiskit_circuits_give_a_finite_key_through_the_services(network):
     assert_keys_agree(network)
 
 
+def test_wegman_carter_pays_from_its_reserve_runs_dry_and_recovers(network):
+    network.patch(auth="wegman-carter", auth_schedule="per-message")
+    record = network.exchange(bits=1000)
+    assert record["auth_key_bits"] == 128 * (1 + record["signatures"])
+    assert (
+        1000 <= record["stored_bits"] == (record["secret_bits"] - record["auth_key_bits"]) // 8 * 8
+    )
+
+    network.patch(
+        auth_schedule="once", auth_reserve_bits=1024, eve={}, pace="max", block_bits=50_000
+    )
+    dry = eventually(lambda: (link := network.link())["state"] == "reserve-dry" and link)
+    assert "any other method" in dry["reason"]
+    assert dry["pools"]["alice"]["reserve_bits"] == 1024 - 2 * 384
+    network.patch(eve=None)
+    assert network.exchange()["outcome"] == "aborted"
+    assert network.exchange(auth="falcon-512")["stored_bits"] >= 256
+    eventually(lambda: network.link()["key_rate_bps"] > 0)
+    network.patch(pace="manual")
+    eventually(lambda: network.link()["state"] == "idle")
+    assert_keys_agree(network)
+
+
+@pytest.mark.parametrize("profile", ["zhao", "mono-auth"])
+def test_a_study_is_labelled_and_stores_nothing(network, profile):
+    before = network.patch(profile=profile)
+    record = network.exchange(bits=192)
+    assert (record["profile"], record["outcome"], record["study_bits"]) == (profile, "key", 192)
+    assert (record["secret_bits"], record["stored_bits"]) == (0, 0)
+    assert network.link()["pools"] == before["pools"]
+
+
 def test_an_exchange_that_no_block_could_fill_says_so(network):
     network.patch(length_km=400)
     record = network.exchange()
@@ -173,7 +220,7 @@ def test_every_api_route_needs_the_token(network, authorization):
     assert len(paths) >= 6
     for path, operations in paths.items():
         for method in operations:
-            url = path.replace("{link_id}", "alice-bob")
+            url = path.replace("{link_id}", "alice-bob").replace("{run_id}", "1")
             response = network.manager.request(
                 method, url, headers={"Authorization": authorization}
             )
@@ -195,6 +242,14 @@ def test_a_stranger_cannot_open_a_round_or_disturb_the_link(network):
             assert stranger.post(path, content=os.urandom(size)).status_code == status
     assert network.exchange()["outcome"] == "key"
     assert network.link()["handshakes"] == handshakes
+
+
+def test_endless_headers_are_cut_off(network):
+    address = ("127.0.0.1", network.config("nodes/bob")["classical_port"])
+    with socket.create_connection(address, timeout=30) as stranger:
+        stranger.sendall(b"POST /links/alice-bob/hello HTTP/1.1\r\n")
+        with pytest.raises(ConnectionError):
+            stranger.sendall(b"X-Padding: " + b"a" * (32 << 20))
 
 
 def test_only_a_links_own_ends_use_its_fibre_and_a_train_is_measured_once(network):

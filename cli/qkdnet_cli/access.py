@@ -9,23 +9,24 @@ from pydantic import BaseModel
 
 from qkdnet._network.fields import slug
 from qkdnet._network.model import Network
-from qkdnet._service.config import StoredFile
+from qkdnet._service.config import StateError, StoredFile
 from qkdnet._service.files import write_private
-from qkdnet._service.identity import Identity
+from qkdnet._service.identity import MONITOR, Identity
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.provisioning import manager_token
 
 ENDPOINTS_FILE = "endpoints.json"
+CONTAINER_ACCESS = ".qkdnet-compose"
 
 
-class SaeFiles(BaseModel):
+class ClientFiles(BaseModel):
     cert: Path
     key: Path
 
 
 class NodeEndpoint(BaseModel):
     kme: str
-    saes: dict[str, SaeFiles]
+    saes: dict[str, ClientFiles]
 
 
 class ManagerEndpoint(BaseModel):
@@ -37,36 +38,55 @@ class Endpoints(StoredFile):
     ca: Path
     manager: ManagerEndpoint
     nodes: dict[str, NodeEndpoint]
+    links: list[tuple[str, str]]
+    channel: str
+    monitor: ClientFiles
+
+
+def running_endpoints(state: Path) -> Endpoints:
+    if not (state / ENDPOINTS_FILE).exists():
+        hint = "start one, or pass its --state"
+        if (state.parent / CONTAINER_ACCESS / ENDPOINTS_FILE).exists():
+            hint = f"for the containers, pass --state {CONTAINER_ACCESS}"
+        raise StateError(f"no network runs from {state}; {hint}")
+    return Endpoints.load(state / ENDPOINTS_FILE)
 
 
 def grant_access(
     network: Network,
     authority: Authority,
     manager_url: str,
+    channel_url: str,
     kme_urls: Mapping[str, str],
     folder: Path,
     seen_as: Path,
 ) -> Endpoints:
     """Writes the certificates into `folder`, which the user knows by the path `seen_as`."""
 
-    def certify(sae: str) -> SaeFiles:
-        cert, key = Path("saes", f"{slug(sae)}.pem"), Path("saes", f"{slug(sae)}.key")
-        authority.certify(Identity("sae", sae), folder / cert, folder / key)
-        return SaeFiles(cert=seen_as / cert, key=seen_as / key)
+    def certify(identity: Identity) -> ClientFiles:
+        stem = f"saes/{slug(identity.name)}" if identity.role == "sae" else identity.role
+        cert, key = Path(f"{stem}.pem"), Path(f"{stem}.key")
+        authority.certify(identity, folder / cert, folder / key)
+        return ClientFiles(cert=seen_as / cert, key=seen_as / key)
 
     write_private(folder / "ca.pem", authority.pem)
     return Endpoints(
         ca=seen_as / "ca.pem",
         manager=ManagerEndpoint(url=manager_url, token=manager_token(authority)),
+        links=[link.between for link in network.links],
+        channel=channel_url,
+        monitor=certify(MONITOR),
         nodes={
-            name: NodeEndpoint(kme=kme_urls[name], saes={sae: certify(sae) for sae in node.saes})
+            name: NodeEndpoint(
+                kme=kme_urls[name], saes={sae: certify(Identity("sae", sae)) for sae in node.saes}
+            )
             for name, node in network.nodes.items()
         },
     )
 
 
-def welcome(network: Network, endpoints: Endpoints, file: Path, *curl_options: str) -> str:
-    """The addresses, and curl lines that work as pasted."""
+def welcome(network: Network, endpoints: Endpoints, file: Path, *patience: str) -> str:
+    """The addresses, and curl lines that work as pasted. `patience` is for the first line."""
     manager = endpoints.manager
     rows = [("Dashboard", f"{manager.url}/#token={manager.token}")]
     rows += [(f"Keys at {name}", node.kme) for name, node in endpoints.nodes.items()]
@@ -74,7 +94,7 @@ def welcome(network: Network, endpoints: Endpoints, file: Path, *curl_options: s
     width = max(len(label) for label, _ in rows)
     lines = [f"  {label:{width}}  {value}" for label, value in rows]
 
-    def curl(node: str, sae: str, other: str, route: str) -> str:
+    def curl(node: str, sae: str, other: str, route: str, *curl_options: str) -> str:
         files = endpoints.nodes[node].saes[sae]
         certificate = str(files.cert).replace("\\", "\\\\").replace(":", "\\:")  # curl's escapes
         options = ["--cacert", str(endpoints.ca), "--cert", certificate, "--key", str(files.key)]
@@ -86,7 +106,7 @@ def welcome(network: Network, endpoints: Endpoints, file: Path, *curl_options: s
         if masters and slaves:
             lines += [
                 f"\nGet a key from {link.sender}:\n",
-                curl(link.sender, masters[0], slaves[0], "enc_keys"),
+                curl(link.sender, masters[0], slaves[0], "enc_keys", *patience),
                 f"\nGet the same key from {link.receiver}, with its key_ID in place of KEY_ID:\n",
                 curl(link.receiver, slaves[0], masters[0], "dec_keys?key_ID=KEY_ID"),
             ]

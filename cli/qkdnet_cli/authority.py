@@ -55,7 +55,7 @@ class Authority:
                 x509.NameAttribute(NameOID.COMMON_NAME, identity.name),
             ]
         )
-        is_server = identity.role != "sae"
+        is_server = identity.role not in ("sae", "monitor")
         names = (
             [_host(h) for h in dict.fromkeys([identity.server_name, *hosts])] if is_server else []
         )

@@ -48,7 +48,13 @@ def provision_containers(port: int, seen_as: Path) -> str:
 
     kme_urls = {name: f"https://{LOOPBACK}:{port + i}" for i, name in enumerate(network.nodes, 1)}
     endpoints = grant_access(
-        network, authority, f"http://{LOOPBACK}:{port}", kme_urls, ACCESS, seen_as
+        network,
+        authority,
+        f"http://{LOOPBACK}:{port}",
+        layout.channel.url("https"),
+        kme_urls,
+        ACCESS,
+        seen_as,
     )
     endpoints.save(ACCESS / ENDPOINTS_FILE)
     # Whoever owns the network file on the host is the user who will want the certificates.
@@ -56,7 +62,8 @@ def provision_containers(port: int, seen_as: Path) -> str:
     _hand_over(ACCESS, owner.st_uid, owner.st_gid)
     # The services start only after this container has ended, so curl is told to wait for them.
     patience = ("--retry", "20", "--retry-delay", "1", "--retry-all-errors", "--fail")
-    return welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
+    text = welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
+    return f"{text}\n\nThe first line prints errors and tries again until there is key."
 
 
 def _hand_over(folder: Path, user: int, group: int) -> None:

@@ -1,5 +1,6 @@
 """`qkdnet key`: the three ETSI GS QKD 014 calls, made with an SAE's own certificate."""
 
+import itertools
 import ssl
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import httpx
 
 from qkdnet._network.fields import suggest
 from qkdnet._service.config import StateError
-from qkdnet_cli.access import ENDPOINTS_FILE, Endpoints
+from qkdnet_cli.access import running_endpoints
 
 
 class KeyCallFailed(Exception):
@@ -20,16 +21,24 @@ class SaePair:
     """A master and a slave. One that is not named is the first SAE that could take the part."""
 
     def __init__(self, state: Path, master: str | None, slave: str | None) -> None:
-        if not (state / ENDPOINTS_FILE).exists():
-            raise StateError(f"no network runs from {state}; start one, or pass its --state")
-        self._endpoints = Endpoints.load(state / ENDPOINTS_FILE)
+        self._endpoints = running_endpoints(state)
         nodes = self._endpoints.nodes
         self._homes = {sae: name for name, node in nodes.items() for sae in node.saes}
         for sae in filter(None, (master, slave)):
             if sae not in self._homes:
                 raise StateError(f"there is no SAE '{sae}'; {suggest(sae, self._homes)}")
-        self._master = master or self._first_apart_from(slave)
-        self._slave = slave or self._first_apart_from(self._master)
+        pairs = [
+            pair
+            for ends in self._endpoints.links
+            for near, far in (ends, ends[::-1])
+            for pair in itertools.product(nodes[near].saes, nodes[far].saes)
+            if master in (None, pair[0]) and slave in (None, pair[1])
+        ]
+        if not (pairs or (master and slave)):
+            raise StateError(
+                "keys need SAEs at both ends of a link; add `saes` to the network file"
+            )
+        self._master, self._slave = (master, slave) if master and slave else pairs[0]
 
     def status(self) -> Any:
         return self._call(self._master, self._slave, "status", None)
@@ -40,12 +49,6 @@ class SaePair:
     def fetch(self, key_ids: list[str]) -> Any:
         body = {"key_IDs": [{"key_ID": key_id} for key_id in key_ids]}
         return self._call(self._slave, self._master, "dec_keys", body)
-
-    def _first_apart_from(self, other: str | None) -> str:
-        for sae, home in self._homes.items():
-            if other is None or home != self._homes[other]:
-                return sae
-        raise StateError("keys need SAEs on two nodes; add `saes` to the network file")
 
     def _call(self, own: str, other: str, route: str, body: Any) -> Any:
         node = self._endpoints.nodes[self._homes[own]]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from qkdnet import Network
     from qkdnet_cli.keys import SaePair
 
-BAD_INPUT, REFUSED = 2, 1
+BAD_INPUT, REFUSED, INTERRUPTED = 2, 1, 130
 
 app = typer.Typer(
     help="Emulate a quantum key distribution network. Its keys have no quantum security.",
@@ -35,7 +35,7 @@ State = Annotated[Path, typer.Option(help="The folder of credentials, pools and 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Master = Annotated[str | None, typer.Option(help="The SAE that draws keys. Default: the first.")]
 Slave = Annotated[
-    str | None, typer.Option(help="The SAE that fetches by ID. Default: the first on another node.")
+    str | None, typer.Option(help="The SAE that fetches by ID. Default: one across a link.")
 ]
 
 
@@ -69,11 +69,15 @@ def up(
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where the key APIs listen.")
     ] = "127.0.0.1",
+    with_stdin: Annotated[bool, typer.Option("--exit-with-stdin", hidden=True)] = False,
 ) -> None:
     """Run a network as local processes, restarting any that die."""
+    from qkdnet._service.lifeline import exit_with_stdin
     from qkdnet_cli.supervisor import StartFailed
     from qkdnet_cli.up import run_network
 
+    if with_stdin:
+        exit_with_stdin()
     with _explaining(StartFailed):
         run_network(_network(file), state, port, bind, redis)
 
@@ -105,6 +109,35 @@ def simulate(
 
 
 @app.command()
+def experiment(
+    name: Annotated[
+        str,
+        typer.Argument(help="pq-auth, mono-auth, auth-period, signatures, or an experiment file."),
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the results and the report.")],
+    quick: Annotated[bool, typer.Option("--quick", help="Fewer samples, within a minute.")] = False,
+    network: Annotated[
+        Path | None, typer.Option(help="Start this network file. Default: Alice and Bob.")
+    ] = None,
+    state: Annotated[
+        Path | None, typer.Option(help="Use the live network that has this state folder.")
+    ] = None,
+    link: Annotated[str | None, typer.Option(help="The link's id. Default: the first.")] = None,
+) -> None:
+    """Run an experiment, and write results.json, results.csv and report.html."""
+    from qkdnet_cli.experiment import conduct
+
+    if network and state:
+        raise typer.BadParameter("pass either --network or --state")
+    with _explaining():
+        run = conduct(name, state or _network(network), link, quick, out)
+    note = f": {run.message}" if run.message else ""
+    where = f"See {out / 'report.html'}" if (out / "report.html").exists() else "Nothing was saved."
+    typer.echo(f"{run.state.capitalize()}{note}. {where}", err=run.state != "finished")
+    raise typer.Exit({"finished": 0, "cancelled": INTERRUPTED}.get(run.state, REFUSED))
+
+
+@app.command()
 def reset(
     node: Annotated[str, typer.Argument(help="The node's name.")], state: State = DEFAULT_STATE
 ) -> None:
@@ -115,7 +148,10 @@ def reset(
     with _explaining():
         folder = node_folder(state, node)
         if not folder.config.exists():
-            raise StateError(f"{state} has no node '{node}'; check the name, or pass its --state")
+            raise StateError(
+                f"{state} has no node '{node}'; check the name and --state. For containers: "
+                "docker compose run --rm provision qkdnet reset NODE --state /state"
+            )
         folder.reset_request.touch()
     print(f"{node} will empty its pools: within a second if it runs, or else when it starts.")
 

@@ -6,9 +6,11 @@ import errno
 import fcntl
 import os
 import socket
+import sys
 import time
 from pathlib import Path
 
+from qkdnet._service.config import NodeConfig
 from qkdnet_cli.layout import LOOPBACK, Layout
 from qkdnet_cli.supervisor import StartFailed
 
@@ -52,6 +54,17 @@ def require_free_ports(layout: Layout) -> None:
                     f"port {address.port} is in use; pass another --port, or --port 0 for free ones"
                 ) from None
             raise StartFailed(f"cannot listen on {address.bind}:{address.port}: {error}") from None
+
+
+def warn_of_another_store(layout: Layout, redis: str | None) -> None:
+    configs = (layout.node_folder(name).config for name in layout.kme)
+    earlier = {NodeConfig.load(config).redis_url for config in configs if config.exists()}
+    if earlier - {redis}:
+        print(
+            "Warning: the last start had another --redis. Keys waiting in that store cannot be "
+            "fetched until you start with it again.",
+            file=sys.stderr,
+        )
 
 
 def require_durable_redis(url: str) -> None:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-from qkdnet._auth.catalog import SIGNATURES
-from qkdnet._auth.methods import generate_key_pair
+from qkdnet._auth.catalog import KEY_PAIRS
+from qkdnet._auth.credentials import generate_key_pair
 from qkdnet._network.model import Link, Network
 from qkdnet._service.config import (
     ChannelConfig,
@@ -17,7 +17,7 @@ from qkdnet._service.config import (
     ServiceFolder,
 )
 from qkdnet._service.files import write_private
-from qkdnet._service.identity import CHANNEL, MANAGER, Identity
+from qkdnet._service.identity import CHANNEL, MANAGER, Identity, demonstration_sae
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import LOOPBACK, Layout
 
@@ -45,7 +45,7 @@ def provision(
 
     channel_url, all_links = layout.channel.url("https"), list(network.links)
     channel = ChannelConfig(host=layout.channel.bind, port=layout.channel.port)
-    fill(layout.channel_folder, CHANNEL, channel, all_links)
+    fill(layout.channel_folder, CHANNEL, channel, all_links, (layout.channel.host,))
     manager = ManagerConfig(
         host=layout.manager.bind,
         port=layout.manager.port,
@@ -57,6 +57,11 @@ def provision(
 
     keys = {name: _node_keys(layout.node_folder(name)) for name in network.nodes}
     sae_homes = {sae: name for name, node in network.nodes.items() for sae in node.saes}
+    for name in network.nodes:
+        sae, folder = demonstration_sae(name), layout.manager_folder.demonstration(name)
+        sae_homes[sae] = name
+        write_private(folder.authority, authority.pem)
+        authority.certify(Identity("sae", sae), folder.certificate, folder.private_key)
     for name, node in network.nodes.items():
         links = [link for link in network.links if name in link.between]
         peers = {
@@ -89,7 +94,7 @@ def _node_keys(folder: ServiceFolder) -> NodeKeys:
     keys = NodeKeys(storage_key=os.urandom(32), secret_keys={}, public_keys={})
     if folder.node_keys.exists():
         keys = NodeKeys.load(folder.node_keys)
-    missing = [method for method in SIGNATURES if method not in keys.secret_keys]
+    missing = [method for method in KEY_PAIRS if method not in keys.secret_keys]
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         for method, pair in zip(missing, threads.map(generate_key_pair, missing), strict=True):
             keys.secret_keys[method], keys.public_keys[method] = pair

@@ -24,6 +24,11 @@ def describe_network(network: Network) -> str:
         outlook = "no key is expected; try less length or noise, or a larger block_bits"
         if bits >= 1:
             outlook = f"expect about {bits:,.0f} secret bits for each {seconds:.3g} s of pulses"
+        if link.is_study:
+            outlook, bits = (
+                f"the {link.profile} study makes keys of {plan.block_bits} bits and stores none",
+                0,
+            )
         caveat = ", without the eavesdropper" if link.eve and bits >= 1 else ""
         lines.append(
             f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {outlook}{caveat}"
@@ -40,8 +45,14 @@ def describe_round(record: RoundRecord, keys_match: bool) -> str:
         "Sifted bits": f"{record.sifted_bits:,}",
         "QBER": "unknown" if record.qber is None else f"{record.qber:.2%}",
         "Leaked bits": f"{record.leaked_bits:,}",
-        "Secret bits": f"{record.secret_bits:,}",
-        "Keys match": "yes" if keys_match else "no" if record.secret_bits else "there are none",
+        "Secret bits": f"none: a study's {record.study_bits:,} bits have no security bound"
+        if record.study_bits
+        else f"{record.secret_bits:,}",
+        "Keys match": "yes"
+        if keys_match
+        else "no"
+        if record.outcome == "key"
+        else "there are none",
         "Classical": f"{record.classical_bytes:,} bytes in {record.round_trips} round trips",
     }
     return "\n".join(f"{label:12} {value}" for label, value in rows.items())

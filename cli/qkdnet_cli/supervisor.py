@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from qkdnet._service.logs import message_of
+
 _LONGEST_PAUSE_SECONDS = 10.0
 _STOP_SECONDS = 5.0
 
@@ -30,7 +32,7 @@ class Service:
             status = await self._run_once(state_lock)
             await asyncio.sleep(0.1)  # Ctrl-C reaches the services too, and is no failure
             if not is_up.is_set():
-                last_words = self.log.read_text(errors="replace").splitlines()[-3:]
+                last_words = map(message_of, self.log.read_text(errors="replace").splitlines()[-3:])
                 raise StartFailed(
                     "\n".join([f"{self.name} did not start ({self.log}):", *last_words])
                 )

@@ -36,10 +36,19 @@ def run_network(network: Network, state: Path, port: int, bind: str, redis: str 
         preflight.require_durable_redis(redis)
 
     print(f"Starting the channel, {', '.join(network.nodes)} and the manager", flush=True)
+    preflight.warn_of_another_store(layout, redis)
     authority = Authority(layout.authority_folder)
     provision(network, layout, authority, dict.fromkeys(network.nodes, redis) if redis else {})
     kme_urls = {name: address.url("https") for name, address in layout.kme.items()}
-    endpoints = grant_access(network, authority, layout.manager.url("http"), kme_urls, state, state)
+    endpoints = grant_access(
+        network,
+        authority,
+        layout.manager.url("http"),
+        layout.channel.url("https"),
+        kme_urls,
+        state,
+        state,
+    )
     try:
         asyncio.run(_supervise(network, layout, endpoints, lock))
     except* StartFailed as failures:

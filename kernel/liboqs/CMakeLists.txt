@@ -9,8 +9,14 @@ set(OQS_USE_OPENSSL OFF CACHE BOOL "")
 
 # OQS_MINIMAL_BUILD is avoided: it drops the AVX2 code when a folder is configured twice.
 foreach(family KEM_BIKE KEM_FRODOKEM KEM_NTRUPRIME KEM_CLASSIC_MCELIECE KEM_HQC KEM_KYBER
-               SIG_CROSS SIG_MAYO SIG_UOV)
+               SIG_CROSS)
   set(OQS_ENABLE_${family} OFF CACHE BOOL "")
+endforeach()
+
+# UOV's compressed-key variants double the build, and the signature experiment uses none of them.
+foreach(size Is Ip III V)
+  set(OQS_ENABLE_SIG_uov_ov_${size}_pkc OFF CACHE BOOL "")
+  set(OQS_ENABLE_SIG_uov_ov_${size}_pkc_skc OFF CACHE BOOL "")
 endforeach()
 
 add_subdirectory(${LIBOQS_SOURCE} liboqs)

@@ -26,6 +26,12 @@ class Train:
         """From each intensity's (click, error) probability: (count, slots, key basis, bits)."""
 
 def encode_slots(slots: Sequence[int]) -> bytes: ...
+def decode_slots(slots: bytes, pulses: int) -> list[int]: ...
+def hash_search(
+    key: bytes, length: int, digest: bytes, max_flips: int
+) -> tuple[tuple[bytes, int] | None, int]:
+    """The key with that SHA3-512 digest and its number of flips, if found; and the hashes tried."""
+
 def test_bits(count: int, key_basis: bytes, bits: bytes) -> bytes:
     """The bits, with those in the key basis set to zero."""
 
@@ -68,5 +74,3 @@ def toeplitz(
     key: bytes, length: int, seed: bytes, output_bits: int, *, portable: bool = False
 ) -> bytes:
     """Hash with the Toeplitz matrix of a seed of `length + output_bits - 1` bits."""
-
-def has_hardware_multiply() -> bool: ...

@@ -4,14 +4,16 @@ import msgspec
 
 from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.ledger import Transaction
+from qkdnet_kms.reserve import spend_up_to
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stream import Span, Stream
 
 
 class Placement(msgspec.Struct, frozen=True, array_like=True):
-    """The stretches of the two streams that a block fills, in this order. The rest is discarded."""
+    """The stretches of the streams that a block fills, in this order. The rest is discarded."""
 
     epoch: bytes
+    reserve: Span
     sender: Span
     receiver: Span
 
@@ -22,12 +24,15 @@ class Report(msgspec.Struct, frozen=True):
     epoch: bytes
     out_stored: int
     in_stored: int
+    out_leased: int
     out_issued: int
     in_cleared: int
     out_confirmed: int
     in_confirmed: int
     in_issued: int
     out_cleared: int
+    reserve_stored: int
+    reserve_spent: int
 
     @classmethod
     def of(cls, epoch: Epoch, out_issued: int) -> "Report":
@@ -39,7 +44,7 @@ class Report(msgspec.Struct, frozen=True):
         return (
             self.out_stored < peer.in_confirmed
             or self.in_stored < peer.out_confirmed
-            or self.out_issued < peer.in_issued
+            or self.out_leased < peer.in_issued
             or self.in_cleared < peer.out_cleared
         )
 
@@ -65,6 +70,11 @@ async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: E
         transaction.state.deposited -= dropped
     epoch.out_stored = epoch.out_confirmed = min(epoch.out_stored, peer.in_stored)
     epoch.in_stored = epoch.in_confirmed = min(epoch.in_stored, peer.out_stored)
+    await Stream(transaction, epoch.reserve).erase(
+        [Span(peer.reserve_stored, epoch.reserve_stored)]
+    )
+    epoch.reserve_stored = min(epoch.reserve_stored, peer.reserve_stored)
+    await spend_up_to(transaction, epoch, max(epoch.reserve_spent, peer.reserve_spent))
     epoch.out_cleared = peer.in_cleared
     if peer.out_issued > epoch.in_issued:
         epoch.in_issued = peer.out_issued

@@ -9,9 +9,11 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from qkdnet._service.identity import DEMONSTRATION_PREFIX
 from qkdnet._service.web import Error, Refusal, caller, json_body, read_json
 from qkdnet_kms import etsi014_formats as formats
-from qkdnet_kms.pool import Key, NotFound, NotYours, Pool, Shortage
+from qkdnet_kms.metrics import KEYS_SERVED
+from qkdnet_kms.pool import Key, NotFound, NotYours, Pool, Shortage, TooLarge
 from qkdnet_kms.stores import StoreUnavailable
 
 _RETRY_SOON = {"Retry-After": "1"}
@@ -32,7 +34,11 @@ class Kme:
 
     def pool_towards(self, own_sae: str, other_sae: str) -> Pool:
         home = self.sae_homes.get(other_sae)
-        if home is None:
+        # The dashboard's SAEs and the users' do not see each other.
+        if (
+            home is None
+            or len({sae.startswith(DEMONSTRATION_PREFIX) for sae in (own_sae, other_sae)}) > 1
+        ):
             raise Refusal(400, f"there is no SAE '{other_sae[:80]}' in this network")
         if other_sae == own_sae:
             raise Refusal(400, "the path must name the other SAE, not the caller")
@@ -46,7 +52,9 @@ class Kme:
         pool = self.pool_towards(master, slave)
         number, size = _checked(request)
         with _as_refusals():
-            return _container(await pool.issue(master, slave, number, size // 8))
+            keys = await pool.issue(master, slave, number, size // 8)
+        KEYS_SERVED.labels(pool.link.id, "enc_keys").inc(len(keys))
+        return _container(keys)
 
     async def fetch(self, master: str, slave: str, key_ids: list[str]) -> Response:
         pool = self.pool_towards(slave, master)
@@ -54,7 +62,9 @@ class Kme:
             raise Refusal(400, "a key_ID is listed twice")
         neighbours = [sae for sae, home in self.sae_homes.items() if home == self.node]
         with _as_refusals():
-            return _container(await pool.claim(master, slave, key_ids, neighbours))
+            keys = await pool.claim(master, slave, key_ids, neighbours)
+        KEYS_SERVED.labels(pool.link.id, "dec_keys").inc(len(keys))
+        return _container(keys)
 
 
 def etsi014_router(kme: Kme) -> APIRouter:
@@ -124,6 +134,8 @@ def _check_query(request: Request) -> None:
     query = request.query_params
     if len(query.multi_items()) > len(query):
         raise Refusal(400, "a parameter is given twice; use POST for several key IDs")
+    if any(name.lower() in ("number", "size") and not name.islower() for name in query):
+        raise Refusal(400, "number and size are written in lower case")
     if query.keys() & {"additional_slave_SAE_IDs", "extension_mandatory"}:
         raise Refusal(400, "additional slaves and extensions need POST")
 
@@ -159,6 +171,8 @@ def _as_refusals() -> Iterator[None]:
         raise Refusal(400, "one or more keys specified are not found on KME") from None
     except NotYours:
         raise Refusal(401, "one or more keys specified were issued for another SAE") from None
+    except TooLarge as shortage:
+        raise Refusal(503, str(shortage)) from None
     except Shortage as shortage:
         raise Refusal(503, str(shortage), headers=_RETRY_SOON) from None
     except StoreUnavailable as error:

@@ -43,7 +43,7 @@ class Expiry:
 
         if state.has_stale_rows:
             live = [epoch.inbound for epoch in state.epochs]
-            live += [state.epoch.outbound] if state.epoch else []
+            live += [state.epoch.outbound, state.epoch.reserve] if state.epoch else []
             for name in await transaction.names():
                 if name.rpartition("/")[0] not in live:
                     transaction.put(name, None)

@@ -1,6 +1,7 @@
 """One node's end of the key that it shares with a peer. docs/keys.md states its promises."""
 
 import asyncio
+import io
 import itertools
 import logging
 import time
@@ -17,6 +18,7 @@ from qkdnet_kms.agreement import Placement, Report, divide, settle
 from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.key_id import KeyIds
 from qkdnet_kms.ledger import Declined, Ledger, Transaction
+from qkdnet_kms.reserve import OutOfStep, Reserve
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stream import Span, Stream
 
@@ -29,16 +31,16 @@ class Shortage(Declined):
     """The keys cannot be issued now."""
 
 
+class TooLarge(Shortage):
+    """Nor will waiting help."""
+
+
 class NotFound(Declined):
     """A key is unknown, already fetched or expired."""
 
 
 class NotYours(Declined):
     """A key was issued for another slave."""
-
-
-class OutOfStep(Declined):
-    """A block does not continue this end's streams."""
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,14 @@ class _Lease:
 class NewEpoch(NamedTuple):
     id: bytes
     id_key: bytes
+    reserve: bytes
 
 
 class Pool:
     def __init__(self, ledger: Ledger, link: Link, clock: Callable[[], float] = time.time) -> None:
         self.link = link
         self._ledger, self._clock = ledger, clock
+        self.reserve = Reserve(ledger)
         self._lease = _Lease()
         self._leasing = asyncio.Lock()
 
@@ -122,6 +126,7 @@ class Pool:
             deposited_bits=8 * state.deposited,
             discarded_bits=8 * state.discarded,
             expired_bits=8 * state.expired,
+            reserve_bits=min(8 * self.reserve.level, self.link.auth_reserve_bits),
         )
 
     # Being filled
@@ -130,41 +135,48 @@ class Pool:
         epoch = self._ledger.state.epoch
         return epoch.out_stored - self._issued(epoch) if epoch else 0
 
-    def place(self, size: int, peer_stock: int, *, level: bool) -> bytes:
-        """The sender's decision on a block of `size` bytes, for both ends' `deposit`."""
+    def place(self, size: int, peer_stock: int, reserve_left: int, *, level: bool) -> bytes:
+        """The sender's decision on a block of `size` bytes. The reserve is refilled first."""
         epoch = self._ledger.state.epoch or Epoch(b"", b"")
-        own, peers = divide(size, (self.stock(), peer_stock), self._capacity, level=level)
-        sender = Span(epoch.out_stored, epoch.out_stored + own)
-        receiver = Span(epoch.in_stored, epoch.in_stored + peers)
-        return msgspec.msgpack.encode(Placement(epoch.id, sender, receiver))
+        refill = min(size, max(0, self.link.auth_reserve_bits // 8 - reserve_left))
+        own, peers = divide(size - refill, (self.stock(), peer_stock), self._capacity, level=level)
+        starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
+        spans = (
+            Span(at, at + share) for at, share in zip(starts, (refill, own, peers), strict=True)
+        )
+        return msgspec.msgpack.encode(Placement(epoch.id, *spans))
 
     async def deposit(self, key: SecretKey, placement: bytes, *, as_sender: bool) -> int:
-        """Returns the bytes kept. The receiver stores first, so only his deposit is pending."""
+        """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending."""
         if not isinstance(key, SecretKey):
             raise TypeError("a pool accepts only an amplified key")
-        plan, data = msgspec.msgpack.decode(placement, type=Placement), key.whole_bytes
-        kept = plan.sender.size + plan.receiver.size
-        parts = [
-            (plan.sender, data[: plan.sender.size]),
-            (plan.receiver, data[plan.sender.size : kept]),
-        ]
-        (out_span, out_data), (in_span, in_data) = parts if as_sender else parts[::-1]
+        plan, block = msgspec.msgpack.decode(placement, type=Placement), io.BytesIO(key.whole_bytes)
+        reserve, *ends = (
+            (s, block.read(s.size)) for s in (plan.reserve, plan.sender, plan.receiver)
+        )
+        parts = (reserve, *(ends if as_sender else ends[::-1]))
+        kept, surplus = plan.sender.size + plan.receiver.size, len(block.read())
 
         async def store(transaction: Transaction) -> int:
             epoch = transaction.state.epoch
-            expected = (plan.epoch, out_span.start, in_span.start, out_span.size, in_span.size)
-            if not epoch or expected != (
-                *(epoch.id, epoch.out_stored, epoch.in_stored),
-                *(len(out_data), len(in_data)),
+            if not epoch or epoch.id != plan.epoch:
+                raise OutOfStep
+            starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
+            if any(
+                span != (at, at + len(data)) for at, (span, data) in zip(starts, parts, strict=True)
             ):
-                raise OutOfStep("the two ends' pools are out of step")
-            await Stream(transaction, epoch.outbound).write(out_span.start, out_data)
-            await Stream(transaction, epoch.inbound).write(in_span.start, in_data)
-            epoch.out_stored, epoch.in_stored = out_span.end, in_span.end
+                raise OutOfStep
+            for name, (span, data) in zip(
+                (epoch.reserve, epoch.outbound, epoch.inbound), parts, strict=True
+            ):
+                await Stream(transaction, name).write(span.start, data)
+            epoch.reserve_stored, epoch.out_stored, epoch.in_stored = (
+                span.end for span, _ in parts
+            )
             if as_sender:
-                epoch.out_confirmed, epoch.in_confirmed = out_span.end, in_span.end
+                epoch.out_confirmed, epoch.in_confirmed = epoch.out_stored, epoch.in_stored
             transaction.state.deposited += kept
-            transaction.state.discarded += len(data) - kept
+            transaction.state.discarded += surplus
             return kept
 
         return await self._ledger.transact(store)
@@ -199,10 +211,12 @@ class Pool:
     async def begin_epoch(self, new: NewEpoch) -> None:
         async def begin(transaction: Transaction) -> None:
             state = transaction.state
-            if old := state.epoch:
+            if (old := state.epoch) and old.in_stored > old.in_cleared:
                 self._expiry().schedule(old, old.in_stored)
                 state.retired = [old, *state.retired][:_MOST_RETIRED_EPOCHS]
-            state.epoch, state.has_stale_rows = Epoch(*new), True
+            state.epoch = Epoch(new.id, new.id_key, reserve_stored=len(new.reserve))
+            state.has_stale_rows = True
+            await Stream(transaction, state.epoch.reserve).write(0, new.reserve)
 
         await self._ledger.transact(begin)
 
@@ -234,10 +248,10 @@ class Pool:
 
     def _require_stock(self, epoch: Epoch | None, needed: int) -> Epoch:
         available = self._available(epoch) if epoch else 0
-        if needed > self._capacity and needed > available:
-            raise Shortage(
-                f"{8 * needed} bits are more than this end of the pool can hold "
-                f"({8 * self._capacity}); ask for fewer, or raise pool_max_bits"
+        if needed > max(self._capacity, available) or 8 * needed > self.link.unclaimed_max_bits:
+            raise TooLarge(
+                f"{8 * needed} bits are more than this end of the pool can ever issue at once; "
+                "ask for fewer, or raise pool_max_bits or unclaimed_max_bits"
             )
         if epoch is None or needed > available:
             raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
@@ -253,7 +267,8 @@ class Pool:
         ):
             self._lease = lease = _Lease(epoch.id, epoch.out_leased)
         epoch = self._require_stock(epoch, needed)
-        spare = min(_MOST_SPARE_LEASE_BYTES, (self._available(epoch) - needed) // 8)
+        issuable = min(self._available(epoch), self._room_for_unclaimed(epoch))
+        spare = min(_MOST_SPARE_LEASE_BYTES, (issuable - needed) // 8)
         span = Span(epoch.out_leased, lease.position + needed + spare)
         stream = Stream(transaction, epoch.outbound)
         found = await stream.read([span])

@@ -26,6 +26,9 @@ class Epoch(msgspec.Struct):
     in_expired: int = 0  # nothing is left below this
     expiries: list[tuple[int, float]] = []  # (position, time from which all below it may go)
 
+    reserve_stored: int = 0
+    reserve_spent: int = 0
+
     def __repr__(self) -> str:
         return f"Epoch({self.id.hex()})"
 
@@ -36,6 +39,10 @@ class Epoch(msgspec.Struct):
     @property
     def inbound(self) -> str:
         return f"{self.id.hex()}/in"
+
+    @property
+    def reserve(self) -> str:
+        return f"{self.id.hex()}/reserve"
 
 
 class PoolState(msgspec.Struct):

@@ -1,16 +1,21 @@
 from qkdnet._service.config import ManagerConfig, ServiceFolder
 from qkdnet._service.serving import Listener, run_service, serve
 from qkdnet_manager.api import manager_app
+from qkdnet_manager.demonstration import Demonstration
+from qkdnet_manager.experiments.archive import Archive
+from qkdnet_manager.experiments.lab import Lab
 from qkdnet_manager.links import Links
 
 
 async def start(folder: ServiceFolder) -> None:
     config = ManagerConfig.load(folder.config)
     links = Links(folder, config)
+    lab = Lab(links, Archive(folder.path / "experiments.db"))
+    app = manager_app(links, lab, Demonstration(folder, config), config.token)
     await serve(
-        [Listener(manager_app(links, config.token), config.host, config.port)],
+        [Listener(app, config.host, config.port)],
         background=[service.watch() for service in links.services],
     )
 
 
-run_service(start)
+run_service("manager", start)

@@ -13,13 +13,20 @@ from pydantic import RootModel, ValidationError
 from qkdnet._auth.catalog import METHODS
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import Exchange
+from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.web import Error, Refusal, create_app, invalid, json_body, read_json
+from qkdnet_manager.demonstration import Demonstration, KeyFingerprint, KeyOrder
+from qkdnet_manager.experiments.api import experiments_router
+from qkdnet_manager.experiments.lab import Lab
 from qkdnet_manager.history import NumberedRecord
 from qkdnet_manager.links import Links
+from qkdnet_manager.metrics import link_metrics
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'none'",
+    # Inline styles are for the reports, which the page shows in a frame without scripts.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "frame-ancestors 'none'; form-action 'none'",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
 }
@@ -31,7 +38,7 @@ class LinkChanges(RootModel[dict[str, Any]]):
     """Any link settings. null restores a default."""
 
 
-def manager_app(links: Links, token: str) -> FastAPI:
+def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: str) -> FastAPI:
     async def require_token(given: Bearer) -> None:
         if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
             message = "send `Authorization: Bearer TOKEN`, with the token in endpoints.json"
@@ -67,10 +74,14 @@ def manager_app(links: Links, token: str) -> FastAPI:
     async def list_rounds(
         link_id: str,
         limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-        before: Annotated[int | None, Query(ge=1, le=1 << 62)] = None,
+        before: Annotated[int | None, Query(ge=1, le=10**11)] = None,
     ) -> list[NumberedRecord]:
         """Newest first. For the next page, pass the last record's `number` as `before`."""
         return links.history.latest(links.find(link_id).id, limit, before)
+
+    @api.post("/links/{link_id}/demonstration", openapi_extra=json_body(KeyOrder))
+    async def demonstrate_key(link_id: str, request: Request) -> KeyFingerprint:
+        return await demonstration.key(links.find(link_id), await read_json(request, KeyOrder))
 
     @api.get("/methods")
     async def list_methods() -> list[str]:
@@ -79,12 +90,18 @@ def manager_app(links: Links, token: str) -> FastAPI:
     @api.get("/services")
     async def list_services() -> list[dict[str, Any]]:
         return [
-            {"name": service.name, "up": service.report is not None, "reason": service.problem}
+            {
+                "name": service.name,
+                "up": service.report is not None,
+                "reason": service.report.trouble if service.report else service.problem,
+            }
             for service in links.services
         ]
 
     app = create_app("qkdnet manager")
+    api.include_router(experiments_router(lab, first_link=links.views()[0]["id"]))
     app.include_router(api)
+    serve_metrics(app, lambda: link_metrics(links), guards=[Depends(require_token)])
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)

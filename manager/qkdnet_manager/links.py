@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from qkdnet._network.model import Link, patched
-from qkdnet._physics.tuning import settings_with_plan
+from qkdnet._network.model import Link, fingerprint, patched
+from qkdnet._physics.tuning import highest_useful_qber, settings_with_plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
 from qkdnet._service.config import ManagerConfig, ServiceFolder
-from qkdnet._service.control import Exchange, LinkSettings
+from qkdnet._service.control import Exchange, LinkSettings, RoundOrder
 from qkdnet._service.identity import CHANNEL, Identity
 from qkdnet._service.web import Refusal, find_link
 from qkdnet_manager.history import History
@@ -27,6 +27,7 @@ class Links:
         self._settings = LinkSettings(folder)
         self.history = History(folder.path / "history.db")
         self._exchanging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._lent: set[str] = set()
         self._changed_at = dict.fromkeys(self._settings.links, time.time())
 
         def watched(identity: Identity, url: str) -> WatchedService:
@@ -50,18 +51,23 @@ class Links:
         report = self.nodes[link.sender].report
         sender = report.senders.get(link.id) if report else None
         state, reason = (sender.state, sender.reason) if sender else ("starting", None)
-        if problem := next((s.problem for s in self._services_of(link) if s.problem), None):
+        if problem := self._problem(link):
             state, reason = "unreachable", problem
 
         # Figures from before a change or a restart would describe another link.
         rounds = self.history.latest(link.id, _MOST_ROUNDS_IN_RATE)
         rounds = [r for r in rounds if _start(r) >= self._changed_at[link.id]]
         completed = [r for r in rounds if r.outcome != "aborted"]
+        # Until the sender has a change, its plan is for the old settings.
+        is_current = report is not None and report.fingerprints.get(link.id) == fingerprint(link)
+        plan = sender.tuned_plan() if sender and is_current else None
         return {
-            **settings_with_plan(link, sender.tuned_plan() if sender else None),
+            **settings_with_plan(link, plan),
+            "in_experiment": link.id in self._lent,
             "state": state,
             "reason": reason,
             "qber": completed[0].qber if completed else None,
+            "qber_limit": highest_useful_qber(link, plan) if plan else None,
             "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
             **self.history.totals(link.id)._asdict(),
             "progress": sender.progress if sender else None,
@@ -73,30 +79,60 @@ class Links:
         }
 
     async def change(self, link_id: str, changes: Mapping[str, Any]) -> Link:
-        current = self.find(link_id)
+        current = self._not_lent(link_id)
         link = patched(current, changes)
         if link.between != current.between:
             raise Refusal(400, "between: a link's ends cannot change; edit the network file")
         self._settings.replace(link)
-        if link.model_dump() != current.model_dump():
-            self._changed_at[link_id] = time.time()
-        for service in self._services_of(link):
-            await service.refresh()
+        await self._announce(link, is_new=fingerprint(link) != fingerprint(current))
         return link
 
     async def exchange(self, link_id: str, request: Exchange) -> RoundRecord:
-        link = self.find(link_id)
-        sender, receiver = (self.nodes[name] for name in link.between)
+        return await self.run_round(self._not_lent(link_id).id, RoundOrder(**request.model_dump()))
+
+    async def lend(self, link: Link) -> None:
+        """Gives a link an experiment's settings. They are not saved, so a restart undoes them."""
+        self._lent.add(link.id)
+        if fingerprint(link) != fingerprint(self.find(link.id)):
+            self._settings.links[link.id] = link
+            await self._announce(link)
+        if problem := self._problem(link):
+            raise Refusal(503, problem)
+
+    async def take_back(self, link_id: str) -> None:
+        if link_id in self._lent:
+            self._settings.links[link_id] = link = self._settings.saved[link_id]
+            self._lent.remove(link_id)
+            await self._announce(link)
+
+    async def run_round(self, link_id: str, order: RoundOrder) -> RoundRecord:
+        sender, receiver = (self.nodes[name] for name in self.find(link_id).between)
         async with self._exchanging[link_id]:
             # If the receiver is away, the round aborts, and its record says so.
             with contextlib.suppress(CallFailed):
-                await receiver.grant(link_id, request)
+                await receiver.grant(link_id, order)
             try:
-                record = await sender.exchange(link_id, request)
+                record = await sender.exchange(link_id, order)
             except CallFailed as failure:
                 raise Refusal(503, str(failure)) from None
         await asyncio.gather(sender.refresh(), receiver.refresh())
         return record
+
+    async def _announce(self, link: Link, is_new: bool = True) -> None:
+        if is_new:
+            self._changed_at[link.id] = time.time()
+        for service in self._services_of(link):
+            await service.refresh()
+
+    def _not_lent(self, link_id: str) -> Link:
+        if link_id in self._lent:
+            raise Refusal(409, "an experiment is using this link; wait for it, or cancel it")
+        return self.find(link_id)
+
+    def _problem(self, link: Link) -> str | None:
+        return next(
+            (service.problem for service in self._services_of(link) if service.problem), None
+        )
 
     def _services_of(self, link: Link) -> list[WatchedService]:
         """The sender is last: it opens the rounds, so the others must have a change first."""
@@ -108,9 +144,9 @@ def _start(record: RoundRecord) -> float:
 
 
 def _key_rate(newest_first: Sequence[RoundRecord]) -> float:
-    """Secret bits per second of wall time, over the rounds that ended in the last window."""
+    """Net bits per second of wall time, over the rounds that ended in the last window."""
     if not newest_first:
         return 0.0
     end = newest_first[0].finished_at or 0.0
     recent = [r for r in newest_first if end - (r.finished_at or 0.0) < RATE_WINDOW_SECONDS]
-    return sum(r.secret_bits for r in recent) / max(end - _start(recent[-1]), 1e-3)
+    return sum(r.net_bits for r in recent) / max(end - _start(recent[-1]), 1e-3)

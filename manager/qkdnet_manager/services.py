@@ -6,7 +6,7 @@ import logging
 from qkdnet._network.model import fingerprint
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
-from qkdnet._service.control import Exchange, LinkSettings, Poll, ServiceReport
+from qkdnet._service.control import LinkSettings, Poll, RoundOrder, ServiceReport
 from qkdnet_manager.history import History
 
 _POLL_SECONDS = 0.5
@@ -41,14 +41,14 @@ class WatchedService:
             except CallFailed as failure:
                 self.report, problem = None, str(failure)
             if problem != self.problem:
-                logging.info(problem or f"{self.name} answers")
+                logging.info("%s", problem or f"{self.name} answers", extra={"peer": self.name})
             self.problem = problem
 
-    async def grant(self, link_id: str, exchange: Exchange) -> None:
+    async def grant(self, link_id: str, exchange: RoundOrder) -> None:
         path = ("control", "links", link_id, "grant")
         await self._client.call("PUT", path, exchange.model_dump_json(), seconds=_CALL_SECONDS)
 
-    async def exchange(self, link_id: str, exchange: Exchange) -> RoundRecord:
+    async def exchange(self, link_id: str, exchange: RoundOrder) -> RoundRecord:
         path, body = ("control", "links", link_id, "exchanges"), exchange.model_dump_json()
         reply = await self._client.call("POST", path, body, seconds=_EXCHANGE_SECONDS)
         return RoundRecord.model_validate_json(reply.content)

@@ -7,14 +7,19 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
+from prometheus_client import Counter
 
 from qkdnet._protocol.quantum import Train
 from qkdnet._service.control import LinkSettings, ServiceReport
+from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.web import BINARY, Refusal, caller, create_app, find_link, read_body
 from qkdnet_channel.fibre import measure
 
 Node = Annotated[str, Depends(caller("node"))]
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+_PULSES = Counter("qkdnet_channel_pulses", "Pulses measured.", ["link"])
+_CLICKS = Counter("qkdnet_channel_clicks", "Clicks at the receiver.", ["link"])
 
 
 @dataclass
@@ -49,6 +54,8 @@ def channel_app(settings: LinkSettings) -> FastAPI:
 
         def detect() -> bytes:
             clicks = measure(link, flight.train, key_basis_probability, os.urandom(32))
+            _PULSES.labels(link_id).inc(flight.train.pulses)
+            _CLICKS.labels(link_id).inc(clicks.count)
             return msgspec.msgpack.encode(clicks)
 
         flight.clicks = flight.clicks or asyncio.create_task(asyncio.to_thread(detect))
@@ -64,6 +71,7 @@ def channel_app(settings: LinkSettings) -> FastAPI:
         return ServiceReport(fingerprints=settings.fingerprints())
 
     app.include_router(control)
+    serve_metrics(app)
     return app
 
 

@@ -5,11 +5,12 @@ is Z and the test basis is X.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, pauli_error
 
@@ -21,14 +22,8 @@ from qkdnet_kernel import _native
 Flags = NDArray[np.bool_]
 
 
-class Qubit(NamedTuple):
-    """Each basis is True for the key basis."""
-
-    bit: bool
-    sender_basis: bool
-    intercepted: bool
-    eve_basis: bool
-    receiver_basis: bool
+# A state vector is fastest for a few qubits. Unentangled ones stay cheap as a matrix product.
+_WIDEST_STATE_VECTOR = 8
 
 
 def measure_on_aer(
@@ -45,64 +40,72 @@ def measure_on_aer(
     arrived = chance(eta / click if click else 0.0)
     key_basis = chance(key_basis_probability)
     intercepted, eve_basis = chance(link.eve.fraction if link.eve else 0.0), chance(0.5)
-    pulses = train.expand().look_up(slots.tolist())
-    qubits = [
-        Qubit(pulses[i][0], pulses[i][1], intercepted[i], eve_basis[i], key_basis[i])
-        for i in np.flatnonzero(arrived)
-    ]
+    sent = np.array(train.expand().look_up(slots.tolist()), dtype=bool).reshape(count, 3)
+    angles = np.stack(
+        [np.pi * sent[:, 0] + _turn(sent[:, 1]), _turn(eve_basis), _turn(key_basis)], axis=1
+    )
 
     bits = chance(0.5)  # stands for a dark count alone, and for a double click
     measured = np.zeros(count, dtype=bool)
-    measured[arrived] = _run(link, qubits, seed=int(random.integers(1 << 62)))
+    for tapped in (False, True):
+        qubits, width = np.flatnonzero(arrived & (intercepted == tapped)), link.qubits_per_circuit
+        whole = len(qubits) - len(qubits) % width
+        for groups in (qubits[:whole].reshape(-1, width), qubits[whole:].reshape(1, -1)):
+            if groups.size:
+                seed_for_aer = int(random.integers(1 << 62))
+                measured[groups] = _run(link, angles[groups], tapped, seed_for_aer)
     single_click = arrived & ~chance(link.device.dark_count_probability)
     bits[single_click] = measured[single_click]
     return Clicks(count, _native.encode_slots(slots.tolist()), _pack(key_basis), _pack(bits))
 
 
-def circuit_for(qubits: list[Qubit]) -> Any:
-    circuit = QuantumCircuit(len(qubits), len(qubits))
-    for wire, qubit in enumerate(qubits):
-        if qubit.bit:
-            circuit.x(wire)
-        if not qubit.sender_basis:
-            circuit.h(wire)
-        if qubit.intercepted:
+@functools.lru_cache(maxsize=32)
+def circuit_for(width: int, intercepted: bool) -> tuple[Any, list[Any]]:
+    """The circuit, and its angles: each wire's preparation, Eve's basis and the receiver's."""
+    circuit = QuantumCircuit(width, width)
+    prepare, eve, receive = (ParameterVector(name, width) for name in ("prepare", "eve", "receive"))
+    for wire in range(width):
+        circuit.ry(prepare[wire], wire)
+        if intercepted:
             # Measuring leaves the state that Eve would resend. The receiver overwrites her result.
-            if not qubit.eve_basis:
-                circuit.h(wire)
+            circuit.ry(-eve[wire], wire)
             circuit.measure(wire, wire)
-            if not qubit.eve_basis:
-                circuit.h(wire)
+            circuit.ry(eve[wire], wire)
         circuit.id(wire)  # the fibre, where the noise model acts
-        if not qubit.receiver_basis:
-            circuit.h(wire)
+        circuit.ry(-receive[wire], wire)
         circuit.measure(wire, wire)
-    return circuit
+    return circuit, [prepare, eve if intercepted else [], receive]
 
 
-def _run(link: Link, qubits: list[Qubit], seed: int) -> list[bool]:
-    if not qubits:
-        return []
-    width = link.qubits_per_circuit
-    circuits = [circuit_for(qubits[i : i + width]) for i in range(0, len(qubits), width)]
-    result = (
-        _simulator(link.device.misalignment).run(circuits, shots=1, seed_simulator=seed).result()
-    )
-    outcomes = []
-    for circuit, experiment in zip(circuits, result.results, strict=True):
-        (register,) = experiment.data.counts
-        outcomes += [bool(int(register, 16) >> wire & 1) for wire in range(circuit.num_qubits)]
-    return outcomes
+def _turn(key_basis: Flags) -> NDArray[np.float64]:
+    """The rotation about Y that takes the Z basis to the one named."""
+    return np.where(key_basis, 0.0, np.pi / 2)
+
+
+def _run(link: Link, angles: NDArray[np.float64], intercepted: bool, seed: int) -> list[list[int]]:
+    """One shot of each circuit. `angles` is indexed by circuit, wire and role."""
+    width = angles.shape[1]
+    circuit, roles = circuit_for(width, intercepted)
+    values = {
+        parameter: angles[:, wire, role].tolist()
+        for role, parameters in enumerate(roles)
+        for wire, parameter in enumerate(parameters)
+    }
+    simulator = _simulator(link.device.misalignment, wide=width > _WIDEST_STATE_VECTOR)
+    result = simulator.run(circuit, parameter_binds=[values], shots=1, seed_simulator=seed).result()
+    registers = (int(next(iter(experiment.data.counts)), 16) for experiment in result.results)
+    return [[register >> wire & 1 for wire in range(width)] for register in registers]
 
 
 @functools.lru_cache(maxsize=16)
-def _simulator(misalignment: float) -> Any:
+def _simulator(misalignment: float, wide: bool) -> Any:
     noise = NoiseModel()
     if misalignment:
         # Y flips the outcome in both bases alike.
         error = pauli_error([("Y", misalignment), ("I", 1 - misalignment)])
         noise.add_all_qubit_quantum_error(error, "id")
-    return AerSimulator(method="stabilizer", noise_model=noise, max_parallel_threads=1)
+    method = "matrix_product_state" if wide else "statevector"
+    return AerSimulator(method=method, noise_model=noise, max_parallel_threads=1)
 
 
 def _pack(flags: Flags) -> bytes:

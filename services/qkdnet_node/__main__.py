@@ -2,6 +2,7 @@ import asyncio
 import logging
 
 from qkdnet._service.config import NodeConfig, ServiceFolder, StateError
+from qkdnet._service.logs import start_logging
 from qkdnet._service.serving import Listener, run_service, serve
 from qkdnet_kms.stores import Store, StoreUnavailable
 from qkdnet_kms.stores.sqlite import SqliteStore
@@ -26,6 +27,7 @@ async def open_store(folder: ServiceFolder, redis_url: str | None) -> Store:
 
 async def start(folder: ServiceFolder) -> None:
     config = NodeConfig.load(folder.config)
+    start_logging(config.name)
     node = Node(folder, config, await open_store(folder, config.redis_url))
     if not await node.tidy() and folder.reset_request.exists():
         raise StateError("the pools must be reset before any key is served, and the store is away")
@@ -38,4 +40,4 @@ async def start(folder: ServiceFolder) -> None:
     )
 
 
-run_service(start)
+run_service("node", start)

@@ -1,11 +1,42 @@
 """What a node has for one of its links, whichever end it is."""
 
+import time
 from dataclasses import dataclass
 
-from qkdnet._auth.methods import Credentials
+from qkdnet._auth.catalog import WEGMAN_CARTER
+from qkdnet._auth.credentials import Credentials
+from qkdnet._auth.methods import Authenticator
+from qkdnet._auth.wegman_carter import WegmanCarter
 from qkdnet._network.model import Link
+from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import ServiceClient
 from qkdnet_kms.pool import Pool
+from qkdnet_kms.reserve import Pads, Reserve
+
+
+@dataclass
+class RoundKeys:
+    """One round's authenticator, and the pads behind it if its method spends link key."""
+
+    authenticator: Authenticator
+    reserve: Reserve
+    pads: Pads | None = None
+    _recorded_bytes: int = 0
+
+    async def record_spending(self) -> AuthenticationTime:
+        """Call this before sending each frame, so that no crash can lead to a pad's reuse."""
+        started, spent = time.monotonic(), self.authenticator.spent_bytes
+        if self.pads is None or spent == self._recorded_bytes:
+            return AuthenticationTime()
+        await self.reserve.spend(self.pads, spent)
+        self._recorded_bytes = spent
+        return AuthenticationTime(signing=time.monotonic() - started)
+
+    def reserve_left(self) -> int:
+        """Bytes, once the round's last two tags are made."""
+        if self.pads and isinstance(self.authenticator, WegmanCarter):
+            return len(self.pads.data) - self.authenticator.bytes_to_finish
+        return self.reserve.level
 
 
 @dataclass(frozen=True)
@@ -17,3 +48,11 @@ class LinkEnd:
     @property
     def link(self) -> Link:
         return self.pool.link
+
+    async def round_keys(self, method: str, reserve_start: int | None = None) -> RoundKeys:
+        """Only the receiver is told a `reserve_start`."""
+        reserve = self.pool.reserve
+        if method != WEGMAN_CARTER:
+            return RoundKeys(self.credentials.authenticator(method), reserve)
+        pads = await reserve.read(reserve_start, self.link.auth_reserve_bits // 8)
+        return RoundKeys(WegmanCarter(pads.data, is_sender=reserve_start is None), reserve, pads)

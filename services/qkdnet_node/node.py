@@ -5,16 +5,18 @@ import logging
 
 from fastapi import FastAPI, Request
 
-from qkdnet._auth.methods import Credentials
+from qkdnet._auth.credentials import Credentials
 from qkdnet._network.model import Link
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import ServiceClient
 from qkdnet._service.config import NodeConfig, NodeKeys, ServiceFolder
-from qkdnet._service.control import Exchange, LinkSettings, Poll, ServiceReport
+from qkdnet._service.control import LinkSettings, Poll, RoundOrder, ServiceReport
 from qkdnet._service.identity import CHANNEL, Identity
+from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.web import create_app, find_link, read_json
 from qkdnet_kms.etsi014 import Kme, etsi014_router
 from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.metrics import pool_metrics
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.stores import Store, StoreUnavailable
 from qkdnet_node.link_end import LinkEnd
@@ -87,18 +89,20 @@ class Node:
                 senders={link_id: link.status() for link_id, link in self.sending.items()},
                 pools={pool.link.id: pool.status() for pool in self._pools.values()},
                 records=self._outbox.collect(poll.stored_rounds),
+                trouble=self._store_problem,
             )
 
         @control.put("/links/{link_id}/grant", status_code=204)
         async def grant(link_id: str, request: Request) -> None:
-            find_link(self.receiving, link_id).grant((await read_json(request, Exchange)).auth)
+            find_link(self.receiving, link_id).grant((await read_json(request, RoundOrder)).auth)
 
         @control.post("/links/{link_id}/exchanges")
         async def exchange(link_id: str, request: Request) -> RoundRecord:
             link = find_link(self.sending, link_id)
-            return await link.exchange(await read_json(request, Exchange))
+            return await link.exchange(await read_json(request, RoundOrder))
 
         app.include_router(control)
+        serve_metrics(app, lambda: pool_metrics(self._pools.values()))
         return app
 
     def _change(self, link: Link) -> None:

@@ -10,6 +10,7 @@ from qkdnet._auth.methods import AuthenticationError
 from qkdnet._auth.session import Initiator, Session
 from qkdnet._network.model import fingerprint
 from qkdnet._protocol.faults import CLASSICAL_CUT
+from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import CallFailed, Reply, ServiceClient
 from qkdnet_node import peer_messages as pm
 from qkdnet_node.link_end import LinkEnd
@@ -31,22 +32,22 @@ class PeerClient:
         pool = self._end.pool
         session, reply = await self._sync(pm.Sync(await pool.report()))
         if not (await pool.hear(reply.report) and reply.in_step):
-            epoch_id = os.urandom(8)
-            session, reply = await self._sync(pm.Sync(None, new_epoch=epoch_id))
-            await pool.begin_epoch(pm.new_epoch(session, epoch_id))
+            restart = pm.Sync(None, os.urandom(8), self._end.link.auth_reserve_bits // 8)
+            session, reply = await self._sync(restart)
+            await pool.begin_epoch(pm.new_epoch(session, self._end.credentials, restart))
         if reply.settings != fingerprint(self._end.link):
             raise CallFailed("the two ends have different settings, until the manager aligns them")
 
-    async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, float]:
+    async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, AuthenticationTime]:
         _, frame, reply = await self._under_session(opening)
-        return frame, _authentication_seconds(reply)
+        return frame, _authentication_time(reply)
 
     async def exchange(
         self, round_id: str, frame: bytes, size_limit: int, seconds: float
-    ) -> tuple[bytes, float]:
+    ) -> tuple[bytes, AuthenticationTime]:
         """The receiver's reply, and the time that he says he spent on authentication."""
         reply = await self._post(("rounds", round_id), frame, size_limit, seconds)
-        return reply.content, _authentication_seconds(reply)
+        return reply.content, _authentication_time(reply)
 
     async def _sync(self, request: pm.Sync) -> tuple[Session, pm.Synced]:
         try:
@@ -97,7 +98,8 @@ class PeerClient:
         return await self._client.call("POST", path, body, seconds=seconds, size_limit=size_limit)
 
 
-def _authentication_seconds(reply: Reply) -> float:
+def _authentication_time(reply: Reply) -> AuthenticationTime:
     with contextlib.suppress(ValueError):
-        return float(reply.headers.get(pm.AUTHENTICATION_TIME_HEADER, 0))
-    return 0.0
+        signing, verifying = reply.headers.get(pm.AUTHENTICATION_TIME_HEADER, "").split()
+        return AuthenticationTime(float(signing), float(verifying))
+    return AuthenticationTime()

@@ -1,7 +1,10 @@
 """What a link's two nodes say under their session's MAC, outside the rounds."""
 
+import hashlib
+
 import msgspec
 
+from qkdnet._auth.credentials import Credentials
 from qkdnet._auth.session import Session
 from qkdnet_kms.agreement import Report
 from qkdnet_kms.pool import NewEpoch
@@ -17,6 +20,7 @@ class Sync(msgspec.Struct, tag="sync"):
 
     report: Report | None
     new_epoch: bytes | None = None
+    reserve_bytes: int = 0
 
 
 class Synced(msgspec.Struct):
@@ -29,12 +33,20 @@ class OpenRound(msgspec.Struct, tag="open"):
     round_id: str
     method: str
     settings: str
+    reserve_start: int
     frame: bytes
 
 
-def new_epoch(session: Session, epoch_id: bytes) -> NewEpoch:
-    """The key behind an epoch's key IDs comes from the session, and never crosses the wire."""
-    return NewEpoch(epoch_id, session.derive_key(b"key IDs/" + epoch_id))
+def new_epoch(session: Session, credentials: Credentials, sync: Sync) -> NewEpoch:
+    """Neither of an epoch's secrets crosses the wire.
+
+    Its first reserve is expanded from the provisioned key and the session, so that a wiped store
+    can never bring spent pads back.
+    """
+    epoch_id = sync.new_epoch or b""
+    seed = credentials.pre_shared_key + session.derive_key(b"reserve/" + epoch_id)
+    reserve = hashlib.shake_256(seed).digest(sync.reserve_bytes)
+    return NewEpoch(epoch_id, session.derive_key(b"key IDs/" + epoch_id), reserve)
 
 
 def train_path(link_id: str, round_id: str, number: int) -> tuple[str, ...]:

@@ -11,42 +11,46 @@ from fastapi import FastAPI, Request, Response
 from qkdnet._auth.methods import AuthenticationError
 from qkdnet._auth.session import Responder, Session
 from qkdnet._network.model import Link, fingerprint
+from qkdnet._protocol.profiles import new_receiver
 from qkdnet._protocol.quantum import Clicks
-from qkdnet._protocol.receiver import Measure, Receiver
+from qkdnet._protocol.receiver_base import Measure, ReceiverBase
+from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet._service.client import CallFailed
 from qkdnet._service.web import BINARY, Refusal, create_app, find_link, read_body
-from qkdnet_kms.pool import OutOfStep
+from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node import peer_messages as pm
-from qkdnet_node.link_end import LinkEnd
+from qkdnet_node.link_end import LinkEnd, RoundKeys
+
+_NO_TIME = AuthenticationTime()
 
 
 @dataclass(frozen=True)
 class Answer:
     content: bytes
-    authentication_seconds: float = 0.0
+    authenticating: AuthenticationTime = _NO_TIME
 
     def response(self) -> Response:
-        headers = {pm.AUTHENTICATION_TIME_HEADER: f"{self.authentication_seconds:.6f}"}
+        headers = {pm.AUTHENTICATION_TIME_HEADER: " ".join(f"{s:.7f}" for s in self.authenticating)}
         return Response(self.content, media_type=BINARY, headers=headers)
 
 
 class ReceivingLink:
     def __init__(self, end: LinkEnd) -> None:
         self._end = end
-        self.responder = Responder(end.link.id)
+        self.responder = self._new_responder()
         self._session: Session | None = None
-        self._rounds: dict[str, Receiver] = {}  # never more than one
+        self._rounds: dict[str, tuple[ReceiverBase, RoundKeys]] = {}  # never more than one
         self._why_round_ended = "no such round is running"
         self._granted_method: str | None = None
         self._turn = asyncio.Lock()
         self._greeting = asyncio.Lock()
 
     def change(self, link: Link) -> None:
-        if link.auth != self._end.link.auth:
-            self._session = None
-        self._end.pool.link = link
+        old, self._end.pool.link = self._end.link, link
+        if link.auth != old.auth:
+            self._session, self.responder = None, self._new_responder()
         self._rounds.clear()
         self._why_round_ended = "the link's settings changed"
 
@@ -55,13 +59,15 @@ class ReceivingLink:
         self._granted_method = method
 
     async def greet(self, hello: bytes) -> Answer:
-        authenticator = self._end.credentials.authenticator(self._end.link.auth)
         async with self._greeting:
+            responder = self.responder
             try:
-                accepted = await asyncio.to_thread(self.responder.accept, authenticator, hello)
+                session, welcome = await asyncio.to_thread(responder.accept, hello)
             except AuthenticationError as error:
                 raise Refusal(403, f"the handshake was refused: {error}") from None
-        self._session, welcome = accepted
+            if responder is not self.responder:
+                raise Refusal(409, "the link's settings changed")
+            self._session, self.responder = session, self._new_responder()
         return Answer(welcome)
 
     async def answer_in_session(self, request: bytes) -> Answer:
@@ -79,9 +85,9 @@ class ReceivingLink:
                 answer = Answer(msgspec.msgpack.encode(await self._sync(session, message)))
             else:
                 answer = await self._open(message)
-        return Answer(session.seal_reply(request, answer.content), answer.authentication_seconds)
+        return Answer(session.seal_reply(request, answer.content), answer.authenticating)
 
-    def running_round(self, round_id: str) -> Receiver:
+    def running_round(self, round_id: str) -> tuple[ReceiverBase, RoundKeys]:
         if round_id not in self._rounds:
             raise Refusal(404, self._why_round_ended)
         return self._rounds[round_id]
@@ -90,11 +96,15 @@ class ReceivingLink:
         async with self._turn:
             return await self._step(round_id, frame)
 
+    def _new_responder(self) -> Responder:
+        link = self._end.link
+        return Responder(link.id, self._end.credentials.authenticator(link.auth))
+
     async def _sync(self, session: Session, sync: pm.Sync) -> pm.Synced:
         pool = self._end.pool
         try:
             if sync.new_epoch:
-                await pool.begin_epoch(pm.new_epoch(session, sync.new_epoch))
+                await pool.begin_epoch(pm.new_epoch(session, self._end.credentials, sync))
             in_step = await pool.hear(sync.report)
             return pm.Synced(await pool.report(), in_step, fingerprint(self._end.link))
         except StoreUnavailable as error:
@@ -108,18 +118,23 @@ class ReceivingLink:
             raise Refusal(409, f"this link authenticates with {link.auth}")
         if opening.method != link.auth:
             self._granted_method = None
-        authenticator = self._end.credentials.authenticator(opening.method)
-        context = RoundContext(link, opening.round_id, authenticator, os.urandom, time.monotonic)
-        self._rounds[opening.round_id] = Receiver(context, self._end.pool.stock)
+        try:
+            keys = await self._end.round_keys(opening.method, opening.reserve_start)
+        except (OutOfStep, StoreUnavailable) as reason:
+            raise Refusal(409, str(reason)) from None
+        context = RoundContext(
+            link, opening.round_id, keys.authenticator, os.urandom, time.monotonic
+        )
+        self._rounds[opening.round_id] = new_receiver(context, self._end.pool.stock), keys
         return await self._step(opening.round_id, opening.frame)
 
     async def _step(self, round_id: str, frame: bytes) -> Answer:
-        receiver, goes_on = self.running_round(round_id), False
-        spent = receiver.transcript.authentication_seconds
+        (receiver, keys), goes_on = self.running_round(round_id), False
         try:
             reply = await asyncio.to_thread(receiver.step, frame)
             while isinstance(reply, Measure):
                 reply = await asyncio.to_thread(receiver.step, await self._measure(round_id, reply))
+            spending = await keys.record_spending()
             if receiver.key:
                 await self._end.pool.deposit(receiver.key, receiver.placement, as_sender=False)
             goes_on = not receiver.is_done
@@ -128,7 +143,7 @@ class ReceivingLink:
         finally:
             if not goes_on:
                 self._rounds.pop(round_id, None)
-        return Answer(reply, receiver.transcript.authentication_seconds - spent)
+        return Answer(reply, receiver.transcript.take_authentication_time().plus(spending))
 
     async def _measure(self, round_id: str, order: Measure) -> Clicks:
         path = (*pm.train_path(self._end.link.id, round_id, order.train_number), "clicks")
@@ -158,7 +173,7 @@ def classical_app(links: dict[str, ReceivingLink]) -> FastAPI:
     @app.post("/links/{link_id}/rounds/{round_id}")
     async def round_message(link_id: str, round_id: str, request: Request) -> Response:
         link = find_link(links, link_id)
-        frame = await read_body(request, link.running_round(round_id).size_limit)
+        frame = await read_body(request, link.running_round(round_id)[0].size_limit)
         return (await link.answer_in_round(round_id, frame)).response()
 
     return app

@@ -5,16 +5,20 @@ import contextlib
 import logging
 
 import msgspec
+from prometheus_client import Counter
 
-from qkdnet._network.model import MAX_BLOCK_BITS, Link
+from qkdnet._auth.catalog import WEGMAN_CARTER
+from qkdnet._auth.wegman_carter import RESERVE_DRY, least_reserve_bytes, most_reserve_bytes
+from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import plan_for_exchange, tuned_plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._protocol.transmission import NO_SIGNAL
 from qkdnet._service.client import CallFailed
-from qkdnet._service.control import Exchange, LinkState, SenderStatus
+from qkdnet._service.control import LinkState, RoundOrder, SenderStatus
+from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
-from qkdnet_node.link_end import LinkEnd
+from qkdnet_node.link_end import LinkEnd, RoundKeys
 from qkdnet_node.outbox import Outbox
 from qkdnet_node.peer_client import PeerClient
 from qkdnet_node.sending_round import Laser, SendingRound
@@ -22,6 +26,9 @@ from qkdnet_node.sending_round import Laser, SendingRound
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _SECONDS_AN_EXCHANGE_WAITS = 3.0
+
+_ROUNDS = Counter("qkdnet_rounds", "Rounds that this node sent.", ["link", "outcome", "auth"])
+_STAGE_SECONDS = Counter("qkdnet_stage_seconds", "Their wall time.", ["link", "stage"])
 
 
 class SendingLink:
@@ -39,7 +46,13 @@ class SendingLink:
         while True:
             self._changed.clear()
             async with self._turn:
-                pause = await self._take_turn()
+                try:
+                    pause = await self._take_turn()
+                except Exception:
+                    # One link's fault must not take the node's other links and its keys away.
+                    logging.exception("%s failed", self._end.link.id)
+                    self._enter("aborted", "internal error; the sender's log has the cause")
+                    pause = _IDLE_SECONDS
             if pause:
                 self._laser.switch_off()
                 with contextlib.suppress(TimeoutError):
@@ -53,16 +66,17 @@ class SendingLink:
         self._interrupt("the link's settings changed")
         self._changed.set()
 
-    async def exchange(self, request: Exchange) -> RoundRecord:
+    async def exchange(self, request: RoundOrder) -> RoundRecord:
         """One round, sized for the bits asked. A running round gets a moment to finish first."""
-        impatience = asyncio.get_running_loop().call_later(
-            _SECONDS_AN_EXCHANGE_WAITS, self._interrupt, "it gave way to a requested exchange"
-        )
-        async with self._turn:
-            impatience.cancel()
+        async with contextlib.AsyncExitStack() as held:
+            impatience = asyncio.create_task(self._clear_the_way())
+            try:
+                await held.enter_async_context(self._turn)
+            finally:
+                impatience.cancel()
             self._laser.switch_off()
             record = await self._run_exchange(request)
-            self._outbox.add(record)
+            self._publish(record)
             self._changed.set()
             return record
 
@@ -75,51 +89,85 @@ class SendingLink:
             handshakes=self._peer.handshakes,
         )
 
+    async def _clear_the_way(self) -> None:
+        await asyncio.sleep(_SECONDS_AN_EXCHANGE_WAITS)
+        while True:  # the round may be only about to start
+            self._interrupt("it gave way to a requested exchange")
+            await asyncio.sleep(_RETRY_SECONDS)
+
     async def _take_turn(self) -> float:
         """Returns how long to pause afterwards."""
         link = self._end.link
         plan = self._plan or await asyncio.to_thread(tuned_plan, link)
-        problem = await self._sync()
+        keys = await self._prepare(link.auth)
         if link is not self._end.link:
             return 0.0
         self._plan = plan
-        if problem:
-            self._enter("unreachable", problem)
+        if keys == RESERVE_DRY:
+            self._enter("reserve-dry", RESERVE_DRY)
+            return _IDLE_SECONDS
+        if isinstance(keys, str):
+            self._enter("unreachable", keys)
             return _RETRY_SECONDS
         if link.pace == "manual":
             self._enter("idle")
             return _IDLE_SECONDS
-        if self._state in ("starting", "idle", "unreachable"):
+        if self._state in ("starting", "idle", "unreachable", "reserve-dry"):
             self._enter("running")
 
-        record = await self._run(self._new_round(plan, link.auth, level=True))
-        self._outbox.add(record)
+        record = await self._run(self._new_round(plan, keys, level=True))
+        self._publish(record)
         if link is not self._end.link:
             return 0.0
         self._enter(_state_after(record), record.reason)
         return 0.0 if record.outcome == "key" else _RETRY_SECONDS
 
-    async def _run_exchange(self, request: Exchange) -> RoundRecord:
+    async def _run_exchange(self, request: RoundOrder) -> RoundRecord:
         link = self._end.link
-        # The pool keeps whole bytes.
-        plan = await asyncio.to_thread(plan_for_exchange, link, -(-request.bits // 8) * 8)
-        usual_plan = plan or await asyncio.to_thread(tuned_plan, link)
-        problem = await self._sync()
-        round_ = self._new_round(usual_plan, request.auth or link.auth, level=False)
-        if link is not self._end.link:
-            return round_.aborted("the link's settings changed")
-        if problem:
-            return round_.aborted(problem)
-        if plan is None:
-            largest = MAX_BLOCK_BITS[link.backend]
-            reason = f"no block of up to {largest:,} bits gives {request.bits:,} on this link"
-            return round_.aborted(reason).model_copy(update={"outcome": "no-key"})
-        record = await self._run(round_)
-        await self._sync()  # confirms the deposit, so that the receiver can issue from it at once
-        return record
+        method = request.auth or link.auth
+        keys = await self._prepare(method)
+        plan = await asyncio.to_thread(self._plan_exchange, link, request, method)
+        if plan and link is self._end.link and not isinstance(keys, str):
+            record = await self._run(self._new_round(plan, keys, level=False, paced=request.paced))
+            await self._sync()  # confirms the deposit, so the receiver can issue from it at once
+            return record
 
-    def _new_round(self, plan: Plan, method: str, *, level: bool) -> SendingRound:
-        return SendingRound(self._end, self._peer, self._laser, plan, method, level=level)
+        idle_keys = RoundKeys(self._end.credentials.authenticator(method), self._end.pool.reserve)
+        unrun = self._new_round(
+            plan or await asyncio.to_thread(tuned_plan, link), idle_keys, level=False
+        )
+        if plan is None:
+            reason = f"no block that this link allows gives {request.bits:,} bits"
+            return unrun.aborted(reason).model_copy(update={"outcome": "no-key", "auth": method})
+        reason = keys if isinstance(keys, str) else "the link's settings changed"
+        return unrun.aborted(reason).model_copy(update={"auth": method})
+
+    def _plan_exchange(self, link: Link, request: RoundOrder, method: str) -> Plan | None:
+        if request.whole_block:
+            return tuned_plan(link)
+        if link.is_study:
+            return plan_for_exchange(link, request.bits)
+        # The reserve takes its share first, and the pool keeps whole bytes.
+        refill = max(0, link.auth_reserve_bits // 8 - self._end.pool.reserve.level)
+        refill += most_reserve_bytes(link.auth_schedule) if method == WEGMAN_CARTER else 0
+        return plan_for_exchange(link, 8 * (refill + -(-request.bits // 8)))
+
+    async def _prepare(self, method: str) -> RoundKeys | str:
+        """The next round's keys, or why no round can run."""
+        try:
+            if problem := await self._sync():
+                return problem
+            keys = await self._end.round_keys(method)
+        except (OutOfStep, StoreUnavailable) as error:
+            return str(error)
+        least = least_reserve_bytes(self._end.link.auth_schedule)
+        return RESERVE_DRY if keys.pads and len(keys.pads.data) < least else keys
+
+    def _new_round(
+        self, plan: Plan, keys: RoundKeys, *, level: bool, paced: bool = False
+    ) -> SendingRound:
+        laser = self._laser if paced or self._end.link.pace == "realtime" else None
+        return SendingRound(self._end, self._peer, laser, plan, keys, level=level)
 
     async def _run(self, round_: SendingRound) -> RoundRecord:
         self._round = round_
@@ -136,13 +184,20 @@ class SendingLink:
             return str(problem)
         return None
 
+    def _publish(self, record: RoundRecord) -> None:
+        self._outbox.add(record)
+        _ROUNDS.labels(record.link, record.outcome, record.auth).inc()
+        for stage, seconds in record.stage_seconds.items():
+            _STAGE_SECONDS.labels(record.link, stage).inc(max(0.0, seconds))
+
     def _interrupt(self, reason: str) -> None:
         if self._round:
             self._round.interrupt(reason)
 
     def _enter(self, state: LinkState, reason: str | None = None) -> None:
         if state != self._state:
-            logging.info("%s is %s%s", self._end.link.id, state, f": {reason}" if reason else "")
+            fields = {"link": self._end.link.id, "state": state, "reason": reason}
+            logging.info("%s is %s", self._end.link.id, state, extra=fields)
         self._state, self._reason = state, reason
 
 

@@ -1,7 +1,6 @@
 """Drives the sender's state machine through one round, over the network."""
 
 import asyncio
-import functools
 import itertools
 import os
 import time
@@ -12,15 +11,15 @@ from qkdnet._network.model import fingerprint
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.faults import FaultyWire
 from qkdnet._protocol.messages import size_limit
+from qkdnet._protocol.profiles import new_sender
 from qkdnet._protocol.quantum import Train
 from qkdnet._protocol.record import RoundRecord
-from qkdnet._protocol.sender import Sender
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet._service.client import CallFailed
 from qkdnet._service.control import Progress
-from qkdnet_kms.pool import OutOfStep
+from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
-from qkdnet_node.link_end import LinkEnd
+from qkdnet_node.link_end import LinkEnd, RoundKeys
 from qkdnet_node.peer_client import PeerClient
 from qkdnet_node.peer_messages import OpenRound, train_path
 
@@ -47,15 +46,27 @@ class Laser:
 
 
 class SendingRound:
+    """Without a laser it is unpaced. `level` divides the key between the ends, as `Pool.place`."""
+
     def __init__(
-        self, end: LinkEnd, peer: PeerClient, laser: Laser, plan: Plan, method: str, *, level: bool
+        self,
+        end: LinkEnd,
+        peer: PeerClient,
+        laser: Laser | None,
+        plan: Plan,
+        keys: RoundKeys,
+        *,
+        level: bool,
     ) -> None:
-        self._end, self._peer, self._laser, self._plan = end, peer, laser, plan
-        authenticator = end.credentials.authenticator(method)
+        self._end, self._peer, self._laser, self._plan, self._keys = end, peer, laser, plan, keys
         self._context = RoundContext(
-            end.link, os.urandom(16).hex(), authenticator, os.urandom, time.monotonic
+            end.link, os.urandom(16).hex(), keys.authenticator, os.urandom, time.monotonic
         )
-        self._sender = Sender(self._context, plan, functools.partial(end.pool.place, level=level))
+
+        def place(size: int, peer_stock: int) -> bytes:
+            return end.pool.place(size, peer_stock, keys.reserve_left(), level=level)
+
+        self._sender = new_sender(self._context, plan, place)
         self._started = time.monotonic()
         self._conversation: asyncio.Task[None] | None = None
         self._interruption = ""
@@ -91,7 +102,7 @@ class SendingRound:
         seconds_per_pulse = (
             (time.monotonic() - self._started) / light.pulses if light.pulses else None
         )
-        if link.pace == "realtime" and link.backend == "sampler":
+        if self._laser and link.backend == "sampler":
             seconds_per_pulse = 1 / link.device.pulse_rate_hz
         return Progress(
             stage=self._sender.stopwatch.stage,
@@ -105,24 +116,26 @@ class SendingRound:
         wire, trains = FaultyWire(link, os.urandom), itertools.count()
         limit, patience = size_limit(self._plan), 30 + self._plan.block_bits / 500_000
 
-        outgoing = await asyncio.to_thread(sender.step)
-        assert outgoing
-        method = self._context.authenticator.method
-        opening = OpenRound(round_id, method, fingerprint(link), wire.carry(outgoing.frame))
-        reply, authenticating = await self._peer.open_round(opening)
-        while True:
-            sender.stopwatch.count_as_authentication(authenticating)
-            outgoing = await asyncio.to_thread(sender.step, wire.carry(reply))
-            if outgoing is None:
-                return
+        reply = None
+        while outgoing := await asyncio.to_thread(sender.step, reply):
+            sender.stopwatch.count_as_authentication(await self._keys.record_spending())
             if outgoing.train:
                 await self._emit(outgoing.train, next(trains))
             frame = wire.carry(outgoing.frame)
-            reply, authenticating = await self._peer.exchange(round_id, frame, limit, patience)
+            if reply is None:
+                method, pads = self._context.authenticator.method, self._keys.pads
+                opening = OpenRound(
+                    round_id, method, fingerprint(link), pads.start if pads else 0, frame
+                )
+                reply, authenticating = await self._peer.open_round(opening)
+            else:
+                reply, authenticating = await self._peer.exchange(round_id, frame, limit, patience)
+            sender.stopwatch.count_as_authentication(authenticating)
+            reply = wire.carry(reply)
 
     async def _emit(self, train: Train, number: int) -> None:
         link = self._context.link
-        if link.pace == "realtime":
+        if self._laser:
             await self._laser.fire(train.pulses / link.device.pulse_rate_hz)
         path = train_path(link.id, self._context.round_id, number)
         await self._end.channel.call("PUT", path, msgspec.msgpack.encode(train))

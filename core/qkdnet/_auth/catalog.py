@@ -3,6 +3,9 @@
 import re
 
 PRE_SHARED_KEY = "aes-gcm-psk"
+WEGMAN_CARTER = "wegman-carter"
+KEM = "ml-kem-768"
+HYBRID, HYBRID_SIGNATURE = "hybrid", "ml-dsa-44"
 
 # Each signature method, and liboqs's name for it.
 SIGNATURES = {
@@ -17,7 +20,8 @@ SIGNATURES = {
     },
 }
 
-METHODS = (PRE_SHARED_KEY, *SIGNATURES)
+KEY_PAIRS = (KEM, *SIGNATURES)
+METHODS = (PRE_SHARED_KEY, WEGMAN_CARTER, KEM, HYBRID, *SIGNATURES)
 
 
 def _letters(name: str) -> str:

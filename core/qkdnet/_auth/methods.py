@@ -1,15 +1,13 @@
-"""Tags and signatures over statements, behind one interface."""
+"""The interface of an authentication method, and the methods that need no conversation."""
 
 import hmac
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from qkdnet._auth.catalog import PRE_SHARED_KEY, SIGNATURES
+from qkdnet._auth.catalog import HYBRID, PRE_SHARED_KEY, SIGNATURES
 from qkdnet._auth.liboqs import oqs
 
 
@@ -17,94 +15,95 @@ class AuthenticationError(Exception):
     """A tag, signature or MAC is not the peer's."""
 
 
-class Authenticator(Protocol):
-    @property
-    def method(self) -> str: ...
+class Authenticator(ABC):
+    """One end's tags for one round, or one handshake."""
 
+    method: str
+    # If not zero, each end must `hear` the other's `greet` before it can make or check a tag.
+    greeting_bytes = 0
+    # Link key that the tags so far have used up.
+    spent_bytes = 0
+
+    @abstractmethod
     def tag(self, statement: bytes) -> bytes: ...
 
+    @abstractmethod
     def verify(self, statement: bytes, tag: bytes) -> None:
         """Raises `AuthenticationError` unless the peer made `tag` for `statement`."""
 
+    def greet(self) -> bytes:
+        return b""
 
-@dataclass(frozen=True)
-class Credentials:
-    """What one end of a link holds. Signature keys are by method."""
+    def hear(self, greeting: bytes) -> None:
+        if len(greeting) != self.greeting_bytes:
+            raise AuthenticationError(f"the {self.method} greeting is cut short")
 
-    pre_shared_key: bytes = field(repr=False)
-    secret_keys: Mapping[str, bytes] = field(repr=False)
-    peer_public_keys: Mapping[str, bytes] = field(repr=False)
+    def observe(self, said: bytes | memoryview) -> None:  # noqa: B027
+        """Statements hold only a hash of the messages. A method that needs more keeps them."""
 
-    def authenticator(self, method: str) -> Authenticator:
-        if method == PRE_SHARED_KEY:
-            return PreSharedKey(self.pre_shared_key)
-        return Signature(method, self.secret_keys[method], self.peer_public_keys[method])
+    def _mismatch(self, kind: str = "tag") -> AuthenticationError:
+        return AuthenticationError(f"the {self.method} {kind} does not verify")
 
 
-@dataclass(frozen=True)
-class PreSharedKey:
+class PreSharedKey(Authenticator):
     """AES-256-GCM with nothing to encrypt.
 
     Each tag draws 192 fresh bits from the operating system. All of them go into a one-time key
     and 96 are the nonce. No counter is kept, so no restart, copy or restore can repeat a pair.
     """
 
-    key: bytes = field(repr=False)
-    method: str = PRE_SHARED_KEY
+    TAG_BYTES = 24 + 16
+
+    def __init__(self, key: bytes, method: str = PRE_SHARED_KEY) -> None:
+        self._key, self.method = key, method
 
     def tag(self, statement: bytes) -> bytes:
         salt = os.urandom(24)
         return salt + self._cipher(salt).encrypt(salt[:12], b"", statement)
 
     def verify(self, statement: bytes, tag: bytes) -> None:
-        salt, proof = tag[:24], tag[24:]
+        if len(tag) != self.TAG_BYTES:
+            raise self._mismatch()
         try:
-            if len(proof) != 16:
-                raise InvalidTag
-            self._cipher(salt).decrypt(salt[:12], proof, statement)
+            self._cipher(tag[:24]).decrypt(tag[:12], tag[24:], statement)
         except InvalidTag:
-            raise AuthenticationError(f"the {self.method} tag does not verify") from None
+            raise self._mismatch() from None
 
     def _cipher(self, salt: bytes) -> AESGCM:
-        return AESGCM(hmac.digest(self.key, salt, "sha256"))
+        return AESGCM(hmac.digest(self._key, salt, "sha256"))
 
 
-@dataclass(frozen=True)
-class Signature:
-    method: str
-    secret_key: bytes = field(repr=False)
-    peer_public_key: bytes = field(repr=False)
+class Signature(Authenticator):
+    def __init__(self, method: str, secret_key: bytes, peer_public_key: bytes) -> None:
+        self.method, self._secret_key, self.peer_public_key = method, secret_key, peer_public_key
 
     def tag(self, statement: bytes) -> bytes:
-        with oqs().Signature(SIGNATURES[self.method], self.secret_key) as signer:
+        with oqs().Signature(SIGNATURES[self.method], self._secret_key) as signer:
             return bytes(signer.sign(statement))
 
     def verify(self, statement: bytes, tag: bytes) -> None:
         with oqs().Signature(SIGNATURES[self.method]) as verifier:
-            plausible = 0 < len(tag) <= verifier.length_signature
+            # liboqs also takes a Falcon signature padded with zeros, which would be a changed one.
+            padded = self.method.startswith("falcon") and tag.endswith(b"\0")
+            plausible = 0 < len(tag) <= verifier.length_signature and not padded
             if not (plausible and verifier.verify(statement, tag, self.peer_public_key)):
-                raise AuthenticationError(f"the {self.method} signature does not verify")
+                raise self._mismatch("signature")
 
 
-def generate_key_pair(method: str) -> tuple[bytes, bytes]:
-    """A secret key and its public key."""
-    with oqs().Signature(SIGNATURES[method]) as signer:
-        public_key = signer.generate_keypair()
-        return signer.export_secret_key(), public_key
+class Hybrid(Authenticator):
+    """A pre-shared key's tag and a signature. A forger must break both."""
 
+    method = HYBRID
 
-def throwaway_credentials(method: str) -> tuple[Credentials, Credentials]:
-    """Both ends of a link that exists only in this process."""
-    shared = os.urandom(32)
-    if method == PRE_SHARED_KEY:
-        return Credentials(shared, {}, {}), Credentials(shared, {}, {})
-    (first_secret, first_public), (second_secret, second_public) = (
-        generate_key_pair(method) for _ in range(2)
-    )
-    return (
-        Credentials(shared, {method: first_secret}, {method: second_public}),
-        Credentials(shared, {method: second_secret}, {method: first_public}),
-    )
+    def __init__(self, shared: PreSharedKey, signature: Signature) -> None:
+        self._shared, self._signature = shared, signature
+
+    def tag(self, statement: bytes) -> bytes:
+        return self._shared.tag(statement) + self._signature.tag(statement)
+
+    def verify(self, statement: bytes, tag: bytes) -> None:
+        self._shared.verify(statement, tag[: PreSharedKey.TAG_BYTES])
+        self._signature.verify(statement, tag[PreSharedKey.TAG_BYTES :])
 
 
 def statement(*parts: bytes | str) -> bytes:

@@ -5,15 +5,14 @@ pool reports then carry a MAC under it. Messages within a round do not, so that 
 study is all that protects them.
 """
 
+import copy
 import hmac
 import os
 
-from qkdnet._auth.liboqs import oqs
+from qkdnet._auth import kem
 from qkdnet._auth.methods import AuthenticationError, Authenticator, statement
 
-_KEM = "ML-KEM-768"
-_PUBLIC_KEY_BYTES, _CIPHERTEXT_BYTES = 1184, 1088  # FIPS 203, table 3
-_COUNTER_BYTES, _MAC_BYTES = 8, 32
+_COUNTER_BYTES, _MAC_BYTES, _NONCE_BYTES = 8, 32, 32
 
 
 class Session:
@@ -60,33 +59,32 @@ class Initiator:
 
     def __init__(self, link_id: str, authenticator: Authenticator, challenge: bytes) -> None:
         self._authenticator = authenticator
-        with oqs().KeyEncapsulation(_KEM) as kem:
-            public_key = kem.generate_keypair()
-            self._secret_key = kem.export_secret_key()
-        self._offer = statement("hello", link_id, authenticator.method, challenge, public_key)
-        self.hello: bytes = public_key + authenticator.tag(self._offer)
+        authenticator.hear(challenge[_NONCE_BYTES:])
+        self._secret_key, public_key = kem.generate_kem_key_pair()
+        content = public_key + authenticator.greet()
+        self._offer = statement("hello", link_id, authenticator.method, challenge, content)
+        self.hello = content + authenticator.tag(self._offer)
 
     def finish(self, reply: bytes) -> Session:
-        ciphertext, tag = reply[:_CIPHERTEXT_BYTES], reply[_CIPHERTEXT_BYTES:]
+        ciphertext, tag = reply[: kem.CIPHERTEXT_BYTES], reply[kem.CIPHERTEXT_BYTES :]
         handshake = statement("welcome", self._offer, ciphertext)
         self._authenticator.verify(handshake, tag)
-        with oqs().KeyEncapsulation(_KEM, self._secret_key) as kem:
-            return Session(kem.decap_secret(ciphertext), handshake)
+        return Session(kem.decapsulate(self._secret_key, ciphertext), handshake)
 
 
 class Responder:
-    """The receiver's half. The challenge changes with each success, so no hello works twice."""
+    """The receiver's half. Make a new one after each success, so that no hello works twice."""
 
-    def __init__(self, link_id: str) -> None:
-        self._link_id = link_id
-        self.challenge = os.urandom(32)
+    def __init__(self, link_id: str, authenticator: Authenticator) -> None:
+        self._link_id, self._authenticator = link_id, authenticator
+        self.challenge = os.urandom(_NONCE_BYTES) + authenticator.greet()
 
-    def accept(self, authenticator: Authenticator, hello: bytes) -> tuple[Session, bytes]:
-        public_key, tag = hello[:_PUBLIC_KEY_BYTES], hello[_PUBLIC_KEY_BYTES:]
-        offer = statement("hello", self._link_id, authenticator.method, self.challenge, public_key)
-        authenticator.verify(offer, tag)
-        self.challenge = os.urandom(32)
-        with oqs().KeyEncapsulation(_KEM) as kem:
-            ciphertext, shared_secret = kem.encap_secret(public_key)
+    def accept(self, hello: bytes) -> tuple[Session, bytes]:
+        authenticator = copy.copy(self._authenticator)  # a stranger's hello leaves no trace
+        end = kem.PUBLIC_KEY_BYTES + authenticator.greeting_bytes
+        authenticator.hear(hello[kem.PUBLIC_KEY_BYTES : end])
+        offer = statement("hello", self._link_id, authenticator.method, self.challenge, hello[:end])
+        authenticator.verify(offer, hello[end:])
+        ciphertext, shared_secret = kem.encapsulate(hello[: kem.PUBLIC_KEY_BYTES])
         handshake = statement("welcome", offer, ciphertext)
         return Session(shared_secret, handshake), ciphertext + authenticator.tag(handshake)

@@ -20,8 +20,10 @@ from qkdnet._network.fields import (
     suggest,
 )
 
-MIN_BLOCK_BITS = 256
+MIN_BLOCK_BITS = 8
 MAX_BLOCK_BITS = {"sampler": 100_000_000, "qiskit": 1_000_000}
+MAX_STUDY_BITS = 500_000
+MAX_SEARCH_HASHES = 3_000_000  # three flips in 256 bits take about a second
 
 _PRESET_FIELDS = (
     "pulse_rate_hz",
@@ -39,15 +41,20 @@ _PRESETS = {
 
 Schedule = Literal["once", "per-stage", "per-message"]
 Intensity = Annotated[Real, Field(ge=0, le=10)]
-Share = Annotated[Real, Field(gt=0, lt=1)]
+Share = Annotated[Real, Field(ge=1e-6, lt=1)]
 
 
 def _from_preset(field: str) -> Callable[[dict[str, Any]], float]:
     return lambda earlier: _PRESETS[earlier["preset"]][_PRESET_FIELDS.index(field)]
 
 
-def _by_backend(sampler: object, qiskit: object) -> Callable[[dict[str, Any]], Any]:
-    return lambda earlier: qiskit if earlier["backend"] == "qiskit" else sampler
+def _by_kind(secure: object, qiskit: object, study: object) -> Callable[[dict[str, Any]], Any]:
+    def default(earlier: dict[str, Any]) -> Any:
+        if earlier["profile"] != "secure":
+            return study
+        return qiskit if earlier["backend"] == "qiskit" else secure
+
+    return default
 
 
 class Device(Settings):
@@ -84,20 +91,22 @@ class Link(Settings):
 
     between: tuple[Name, Name]
     backend: Annotated[Literal["sampler", "qiskit"], AnyCase] = "sampler"
-    length_km: Real = Field(default_factory=_by_backend(25.0, 0.0), ge=0, le=1000)
+    profile: Annotated[Literal["secure", "zhao", "mono-auth"], AnyCase] = "secure"
+    length_km: Real = Field(default_factory=_by_kind(25.0, 0.0, 0.0), ge=0, le=1000)
     protocol: Annotated[Literal["decoy-bb84", "bb84"], AnyCase] = Field(
-        default_factory=_by_backend("decoy-bb84", "bb84")
+        default_factory=_by_kind("decoy-bb84", "bb84", "bb84")
     )
-    profile: Annotated[Literal["secure"], AnyCase] = "secure"
     auth: MethodName = "ml-dsa-44"
     auth_schedule: Annotated[Schedule, AnyCase] = "once"
     pace: Annotated[Literal["realtime", "max", "manual"], AnyCase] = "realtime"
-    block_bits: Whole = Field(default_factory=_by_backend(1_000_000, 10_000), ge=MIN_BLOCK_BITS)
+    block_bits: Whole = Field(default_factory=_by_kind(1_000_000, 10_000, 256), ge=MIN_BLOCK_BITS)
     pool_max_bits: Whole = Field(default=25_600_000, ge=512, le=16_000_000_000)
     unclaimed_max_bits: Whole = Field(default=512_000_000, ge=64, le=16_000_000_000)
+    auth_reserve_bits: Whole = Field(default=262_144, ge=1024, le=16_777_216)
     key_ttl_s: Real = Field(default=3600.0, ge=1, le=365 * 86_400)
     classical_delay_ms: Real = Field(default=0.0, ge=0, le=5000)
     qubits_per_circuit: Whole = Field(default=5, ge=1, le=256)
+    max_flips: Whole = Field(default=1, ge=0, le=3)
     intensities: tuple[Intensity, Intensity, Intensity] | None = None
     intensity_probabilities: tuple[Share, Share, Share] | None = None
     key_basis_probability: Annotated[Real, Field(ge=0.5, le=0.999)] | None = None
@@ -117,22 +126,50 @@ class Link(Settings):
     def receiver(self) -> str:
         return self.between[1]
 
-    @field_validator("device", mode="before")
+    @property
+    def is_study(self) -> bool:
+        """A study follows a paper's shortened procedure, and its keys are never stored."""
+        return self.profile != "secure"
+
+    def allows_block(self, bits: int) -> bool:
+        if bits > (MAX_STUDY_BITS if self.is_study else MAX_BLOCK_BITS[self.backend]):
+            return False
+        return self.profile != "mono-auth" or math.comb(bits, self.max_flips) <= MAX_SEARCH_HASHES
+
+    @field_validator("eve", mode="before")
     @classmethod
-    def _qiskit_is_lossless_by_default(cls, device: Any, info: ValidationInfo) -> Any:
-        unnamed = isinstance(device, dict) and "preset" not in map(field_name, device)
-        if unnamed and info.data.get("backend") == "qiskit":
-            return {"preset": "ideal", **device}
+    def _eve_by_name(cls, eve: Any) -> Any:
+        if isinstance(eve, str):
+            return None if field_name(eve) == "none" else {"attack": eve}
+        return eve
+
+    @field_validator("device", mode="wrap")
+    @classmethod
+    def _qubits_are_lossless_by_default(
+        cls, given: Any, validate: Callable[[Any], Device], info: ValidationInfo
+    ) -> Device:
+        given = {"preset": given} if isinstance(given, str) else given
+        unnamed = isinstance(given, dict) and "preset" not in map(field_name, given)
+        usual = (info.data.get("backend"), info.data.get("profile")) == ("sampler", "secure")
+        if usual or not unnamed:
+            return validate(given)
+        device = validate({"preset": "ideal", **given})
+        device.model_fields_set.discard("preset")  # not the user's choice, so it goes with Qiskit
         return device
 
     @model_validator(mode="after")
     def _settings_agree(self) -> Self:
         if self.sender == self.receiver:
             raise FieldProblem(["between"], "names one node twice; name two different nodes")
-        if self.backend == "qiskit" and self.protocol != "bb84":
-            raise FieldProblem(["protocol"], "needs laser pulses; with backend qiskit, use bb84")
-        if self.block_bits > (limit := MAX_BLOCK_BITS[self.backend]):
-            raise FieldProblem(["block_bits"], f"must be at most {limit} on {self.backend}")
+        if (self.backend == "qiskit" or self.is_study) and self.protocol != "bb84":
+            raise FieldProblem(["protocol"], "must be bb84 with backend qiskit or a study profile")
+        if self.is_study and self.key_basis_probability not in (None, 0.5):
+            raise FieldProblem(["key_basis_probability"], "is 0.5 in a study; leave it out")
+        if not self.allows_block(self.block_bits):
+            limit = f"at most {MAX_BLOCK_BITS[self.backend]} on {self.backend}"
+            if self.is_study:
+                limit = f"at most {MAX_STUDY_BITS} in a study (2449 for max_flips 2, 263 for 3)"
+            raise FieldProblem(["block_bits"], f"must be {limit}")
         for field in ("intensities", "intensity_probabilities"):
             if self.protocol == "bb84" and getattr(self, field):
                 raise FieldProblem([field], "applies only to decoy-bb84; leave it out")

@@ -26,12 +26,13 @@ _COMPLAINTS = {
     "dict_type": "needs `name: value` entries",
     "model_type": "needs `setting: value` entries",
     "model_attributes_type": "needs `setting: value` entries",
+    "bool_parsing": "must be true or false",
     "json_invalid": "is not valid JSON",
 }
 
 
 class SettingsError(ValueError):
-    """A network file cannot be used. Each line of the message is one problem."""
+    """A network or experiment file cannot be used. Each line of the message is one problem."""
 
 
 class Problem(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reads a network file, YAML or JSON, however it was saved.
+"""Reads a network or experiment file, YAML or JSON, however it was saved.
 
 Every scalar is kept as text and the model converts it, so `5e7` is a number where a number is due
 and `no` is a name where a name is due.
@@ -9,9 +9,9 @@ import os
 import re
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
@@ -19,30 +19,50 @@ from ruamel.yaml.reader import ReaderError
 
 from qkdnet._network.fields import field_name
 from qkdnet._network.model import Network
-from qkdnet._network.problems import FieldPath, SettingsError, explain
+from qkdnet._network.problems import FieldPath, Problem, SettingsError, explain
 
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 12
 
 
+Model = TypeVar("Model", bound=BaseModel)
+
+
 def load_network(path: str | os.PathLike[str]) -> Network:
     """Read and validate a network file. Raises `SettingsError`, naming line, field and remedy."""
-    try:
-        with Path(path).open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
-    try:
-        document = _Document(_decode(content))
-    except _Unreadable as error:
-        raise SettingsError(f"{path}, line {error.line}: {error}") from None
-    try:
-        return Network.model_validate(document.data)
-    except ValidationError as error:
-        problems = explain(error.errors())
-        lines = (f"{path}, line {document.line_of(p.path)}: {p}" for p in problems)
-        raise SettingsError("\n".join(lines)) from None
+    return SettingsFile.read(path).validated(Network)
+
+
+class SettingsFile:
+    """`source` is what its errors call it."""
+
+    def __init__(self, content: bytes, source: str) -> None:
+        self._source = source
+        try:
+            self.text = _decode(content)
+            self._document = _Document(self.text)
+        except _Unreadable as error:
+            raise SettingsError(f"{source}, line {error.line}: {error}") from None
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "SettingsFile":
+        try:
+            with Path(path).open("rb") as file:
+                return cls(file.read(MAX_FILE_BYTES + 1), str(path))
+        except OSError as error:
+            raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
+
+    def validated(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(self._document.data)
+        except ValidationError as error:
+            lines = (str(self.error(*problem)) for problem in explain(error.errors()))
+            raise SettingsError("\n".join(lines)) from None
+
+    def error(self, path: FieldPath, complaint: str) -> SettingsError:
+        line = self._document.line_of(path)
+        return SettingsError(f"{self._source}, line {line}: {Problem(path, complaint)}")
 
 
 class _Unreadable(Exception):
@@ -53,7 +73,7 @@ class _Unreadable(Exception):
 
 def _decode(content: bytes) -> str:
     if len(content) > MAX_FILE_BYTES:
-        raise _Unreadable(1, "the file is larger than 1 MiB, the limit for a network file")
+        raise _Unreadable(1, "the file is larger than 1 MiB")
     encoding = "utf-8-sig"
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
@@ -77,7 +97,7 @@ class _Document:
         self._values = 0
         root = _parse(text)
         if not isinstance(root, MappingNode):
-            raise _Unreadable(1, "a network file needs a `nodes:` and a `links:` section")
+            raise _Unreadable(1, "the file has no `setting: value` entries")
         self.data = self._convert(root, (), depth=0)
 
     def line_of(self, path: FieldPath) -> int:

@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from qkdnet._network.model import MAX_BLOCK_BITS, MIN_BLOCK_BITS, Link
+from qkdnet._network.model import MAX_BLOCK_BITS, Link
 from qkdnet._physics.finite_key import binary_entropy, secret_bits
 from qkdnet._physics.plan import Plan, Tally, expected_tallies, total
 
 TYPICAL_EFFICIENCY = 1.1
 WORST_EFFICIENCY = 1.25
+STUDY_QBER_LIMIT = 0.11
 
 # What the search varies: (lowest, highest, start for a large block, start for a small block).
 _KNOBS = {
@@ -27,16 +28,18 @@ _KNOBS = {
 
 def tuned_plan(link: Link) -> Plan:
     """The link's own block, with the most key per pulse over the settings that it leaves open."""
-    return _tune(link, link.block_bits)
+    return _study_plan(link.block_bits) if link.is_study else _tune(link, link.block_bits)
 
 
 def plan_for_exchange(link: Link, wanted_bits: int) -> Plan | None:
     """About the smallest block that gives the bits even on a five-sigma bad day, if any does."""
+    if link.is_study:
+        return _study_plan(wanted_bits) if link.allows_block(wanted_bits) else None
 
     def suffices(block_bits: int) -> bool:
         return cautious_secret_bits(link, _tune(link, block_bits)) >= wanted_bits
 
-    too_small, enough = max(MIN_BLOCK_BITS, wanted_bits), MAX_BLOCK_BITS[link.backend]
+    too_small, enough = wanted_bits, MAX_BLOCK_BITS[link.backend]
     if not suffices(enough):
         return None
     while enough > 1.15 * too_small:
@@ -77,6 +80,30 @@ def cautious_secret_bits(link: Link, plan: Plan) -> float:
         for (key, test, errors), sign in zip(expected, (+1, -1, +1), strict=True)
     ]
     return secret_bits(plan, unlucky, leaked)
+
+
+@functools.lru_cache(maxsize=1024)
+def highest_useful_qber(link: Link, plan: Plan) -> float | None:
+    """The error rate at which the key's length reaches zero, as noise or Eve randomises bits."""
+    clean = expected_tallies(link, plan)[1]
+
+    def scrambled(share: float) -> list[Tally]:
+        return [
+            Tally(key, test, errors + share * (test / 2 - errors)) for key, test, errors in clean
+        ]
+
+    if link.is_study or _after_correction(plan, clean) <= 0:
+        return STUDY_QBER_LIMIT if link.is_study else None
+    with_key, without = 0.0, 1.0
+    for _ in range(24):
+        middle = (with_key + without) / 2
+        has_key = _after_correction(plan, scrambled(middle)) > 0
+        with_key, without = (middle, without) if has_key else (with_key, middle)
+    return _error_rate(scrambled(with_key))
+
+
+def _study_plan(key_bits: int) -> Plan:
+    return Plan(key_bits, (1.0,), (1.0,), 0.5)
 
 
 def _error_rate(tallies: list[Tally]) -> float:

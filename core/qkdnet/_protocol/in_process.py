@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable
 
 from qkdnet._protocol.quantum import Clicks, Train
-from qkdnet._protocol.receiver import Measure, Receiver
+from qkdnet._protocol.receiver_base import Measure, ReceiverBase
 from qkdnet._protocol.record import RoundRecord
-from qkdnet._protocol.sender import Sender
+from qkdnet._protocol.sender_base import SenderBase
 from qkdnet._protocol.transcript import RoundAborted
 
 # From a train and the receiver's key-basis probability: his clicks.
@@ -16,19 +16,17 @@ ClassicalChannel = Callable[[bytes], bytes]
 
 
 def run_round(
-    sender: Sender, receiver: Receiver, measure: QuantumChannel, carry: ClassicalChannel
+    sender: SenderBase, receiver: ReceiverBase, measure: QuantumChannel, carry: ClassicalChannel
 ) -> RoundRecord:
     try:
         outgoing = sender.step()
         while outgoing:
-            spent = receiver.transcript.authentication_seconds
             reply = receiver.step(carry(outgoing.frame))
             while isinstance(reply, Measure):
                 if outgoing.train is None:
                     raise RoundAborted("the receiver waited for a train that was never sent")
                 reply = receiver.step(measure(outgoing.train, reply.key_basis_probability))
-            spent = receiver.transcript.authentication_seconds - spent
-            sender.stopwatch.count_as_authentication(spent)
+            sender.stopwatch.count_as_authentication(receiver.transcript.take_authentication_time())
             outgoing = sender.step(carry(reply))
     except RoundAborted as reason:
         return sender.record(abort_reason=str(reason))

@@ -7,12 +7,16 @@ Sifted → Questions
 Parities → Questions, until → Reconciled
 Verify → Verified
 Finish → Done. A round without key skips ahead to this, so its outcome is authenticated too.
+
+A study goes on from Detections with Revealed → Estimated, perhaps Digest → Searched, and then
+Finish → Done or Abandon → Abandoned.
 """
 
 from typing import Annotated
 
 import msgspec
 
+from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
 
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
@@ -102,18 +106,52 @@ class Done(Message, frozen=True):
     pass
 
 
+class Revealed(Message, frozen=True):
+    """Which of the first `clicks` clicks are key and which are revealed, and the revealed bits."""
+
+    clicks: Count
+    kept: bytes
+    revealed: bytes
+    bits: bytes
+
+
+class Estimated(Message, frozen=True):
+    errors: Count
+
+
+class Digest(Message, frozen=True):
+    sha3: bytes
+    permutation: bytes
+
+
+class Searched(Message, frozen=True):
+    flips: Count | None
+    hashes: Count
+
+
+class Abandon(Message, frozen=True):
+    pass
+
+
+class Abandoned(Message, frozen=True):
+    pass
+
+
 # A message's position here is its code on the wire, so new kinds go at the end.
 KINDS: tuple[type[Message], ...] = (
     *(Open, Opened, Sent, Clicked, Announce, Detections, Sifted),
     *(Questions, Parities, Reconciled, Verify, Verified, Finish, Done),
+    *(Revealed, Estimated, Digest, Searched, Abandon, Abandoned),
 )
 
-# The kinds that carry a tag or signature under each schedule.
-AUTHENTICATED: dict[str, tuple[type[Message], ...]] = {
-    "once": (Finish, Done),
-    "per-stage": (Detections, Sifted, Verify, Verified, Finish, Done),
-    "per-message": KINDS,
-}
+
+def tagged_kinds(link: Link) -> tuple[type[Message], ...]:
+    """The kinds that carry a tag or signature under the link's schedule."""
+    if link.auth_schedule == "per-stage" and link.is_study:
+        return Detections, Revealed, Estimated, Digest
+    if link.auth_schedule == "per-stage":
+        return Detections, Sifted, Verify, Verified, Finish, Done
+    return (Finish, Done) if link.auth_schedule == "once" else KINDS
 
 
 def size_limit(plan: Plan) -> int:

@@ -8,7 +8,7 @@ from qkdnet._physics.plan import Plan
 from qkdnet_kernel import _native
 
 # One train is simulated in one piece, so these bound the channel's time and memory.
-MAX_TRAIN_CLICKS = {"sampler": 2_000_000, "qiskit": 2_000}
+MAX_TRAIN_CLICKS = {"sampler": 2_000_000, "qiskit": 8_000}
 MAX_TRAIN_PULSES = 1 << 60
 
 

@@ -1,7 +1,7 @@
 """What a round measured. It holds counts and times, never key."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -31,6 +31,7 @@ class RoundRecord(BaseModel):
     finished_at: float | None = None
     backend: str
     protocol: str
+    profile: str = "secure"
     auth: str
     auth_schedule: str
     outcome: Outcome = "aborted"
@@ -43,6 +44,9 @@ class RoundRecord(BaseModel):
     leaked_bits: int = 0
     secret_bits: int = 0
     stored_bits: int = 0
+    auth_key_bits: int = 0
+    study_bits: int = 0
+    hashes: int = 0
     key_basis_probability: float
     epsilon_secret: float = EPSILON_SECRET
     epsilon_correct: float = EPSILON_CORRECT
@@ -50,9 +54,26 @@ class RoundRecord(BaseModel):
     round_trips: int = 0
     classical_bytes: int = 0
     signatures: int = 0
+    signing_seconds: float = 0.0
+    verifying_seconds: float = 0.0
     modelled_seconds: float = 0.0
     wall_seconds: float = 0.0
     stage_seconds: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def net_bits(self) -> int:
+        """What the round gained, after the link key that its own tags used up."""
+        return self.secret_bits - self.auth_key_bits
+
+
+class AuthenticationTime(NamedTuple):
+    """Seconds, each with its share of hashing the transcript."""
+
+    signing: float = 0.0
+    verifying: float = 0.0
+
+    def plus(self, other: "AuthenticationTime") -> "AuthenticationTime":
+        return AuthenticationTime(self.signing + other.signing, self.verifying + other.verifying)
 
 
 class Stopwatch:
@@ -63,15 +84,21 @@ class Stopwatch:
         self._since = clock()
         self.stage = STAGES[0]
         self.seconds = dict.fromkeys(STAGES, 0.0)
+        self.authentication = AuthenticationTime()
 
     def enter(self, stage: str) -> None:
         now = self._clock()
         self.seconds[self.stage] += now - self._since
         self.stage, self._since = stage, now
 
-    def count_as_authentication(self, seconds: float) -> None:
-        """Moves time that has just passed out of the current stage."""
+    def count_as_authentication(self, time: AuthenticationTime) -> None:
+        """Moves time that has just passed out of the current stage.
+
+        The receiver's figures are not authenticated, so they cannot move more than there is.
+        """
         self.enter(self.stage)
-        seconds = min(max(0.0, seconds), self.seconds[self.stage])
-        self.seconds[self.stage] -= seconds
-        self.seconds["authenticate"] += seconds
+        signing = min(max(0.0, time.signing), self.seconds[self.stage])
+        verifying = min(max(0.0, time.verifying), self.seconds[self.stage] - signing)
+        self.seconds[self.stage] -= signing + verifying
+        self.seconds["authenticate"] += signing + verifying
+        self.authentication = self.authentication.plus(AuthenticationTime(signing, verifying))

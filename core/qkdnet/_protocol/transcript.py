@@ -1,16 +1,19 @@
 """Frames messages, and authenticates everything said so far when the schedule asks."""
 
+import contextlib
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 import msgspec
 
 from qkdnet._auth.methods import AuthenticationError, Authenticator, statement
+from qkdnet._auth.wegman_carter import ReserveDry
 from qkdnet._network.model import Link, fingerprint
-from qkdnet._protocol.messages import AUTHENTICATED, KINDS, Message
+from qkdnet._protocol.messages import KINDS, Message, Open, Opened, tagged_kinds
+from qkdnet._protocol.record import AuthenticationTime
 
 WIRE_VERSION = 1
 _HEADER = struct.Struct("<BBII")  # version, kind, number in the round, body length
@@ -35,51 +38,59 @@ class RoundContext:
 
 
 class Transcript:
+    """A frame is a header, a body, the method's greeting if it is an opener, and perhaps a tag."""
+
     def __init__(self, context: RoundContext, role: Role) -> None:
         self._context = context
         self._role = role
         self._peer: Role = "receiver" if role == "sender" else "sender"
-        self._tagged = AUTHENTICATED[context.link.auth_schedule]
+        self._tagged = set(tagged_kinds(context.link))
+        if context.authenticator.greeting_bytes:
+            self._tagged.discard(Open)  # the receiver's greeting has not come yet
         link, method = context.link, context.authenticator.method
         self._hash = hashlib.sha512(statement(link.id, context.round_id, method, fingerprint(link)))
         self.messages = 0
         self.bytes = 0
         self.tags = 0
-        self.authentication_seconds = 0.0
+        self._time = AuthenticationTime()
 
     def write(self, message: Message) -> bytes:
+        kind, authenticator = type(message), self._context.authenticator
         body = msgspec.msgpack.encode(message)
-        header = _HEADER.pack(WIRE_VERSION, KINDS.index(type(message)), self.messages, len(body))
+        header = _HEADER.pack(WIRE_VERSION, KINDS.index(kind), self.messages, len(body))
         started = self._context.clock()
-        self._hash.update(header)
-        self._hash.update(body)
-        tag = b""
-        if type(message) in self._tagged:
-            tag = self._context.authenticator.tag(self._statement(self._role))
-        frame = b"".join((header, body, tag))
-        self._count(frame, tag, started)
-        return frame
+        content = b"".join((header, body, authenticator.greet() if kind in (Open, Opened) else b""))
+        self._absorb(content)
+        with _aborting():
+            tag = authenticator.tag(self._statement(self._role)) if kind in self._tagged else b""
+        self._count(len(content), tag, AuthenticationTime(signing=self._context.clock() - started))
+        return content + tag
 
     def read(self, frame: bytes, *expected: type[M]) -> M:
         kind, body_end = self._check_header(frame, expected)
-        started = self._context.clock()
-        self._hash.update(memoryview(frame)[:body_end])
-        tag = frame[body_end:]
-        if kind in self._tagged:
-            try:
-                self._context.authenticator.verify(self._statement(self._peer), tag)
-            except AuthenticationError as error:
-                raise RoundAborted(
-                    f"authentication failed: {error}, so a message was changed or forged"
-                ) from None
-        elif tag:
-            raise self._malformed("it has bytes after its end")
+        started, authenticator = self._context.clock(), self._context.authenticator
+        end = body_end + (authenticator.greeting_bytes if kind in (Open, Opened) else 0)
+        self._absorb(memoryview(frame)[:end])
+        tag = frame[end:]
+        with _aborting():
+            if end > body_end:
+                authenticator.hear(frame[body_end:end])
+            if kind in self._tagged:
+                authenticator.verify(self._statement(self._peer), tag)
+            elif tag:
+                raise self._malformed("it has bytes after its end")
+        time = AuthenticationTime(verifying=self._context.clock() - started)
         try:
             message = msgspec.msgpack.decode(memoryview(frame)[_HEADER.size : body_end], type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._malformed(f"it is not a valid {kind.__name__}") from None
-        self._count(frame, tag, started)
+        self._count(end, tag, time)
         return message
+
+    def take_authentication_time(self) -> AuthenticationTime:
+        """Since the last call."""
+        time, self._time = self._time, AuthenticationTime()
+        return time
 
     def _check_header(self, frame: bytes, expected: tuple[type[M], ...]) -> tuple[type[M], int]:
         if len(frame) < _HEADER.size:
@@ -99,12 +110,27 @@ class Transcript:
     def _statement(self, speaker: Role) -> bytes:
         return statement("round", speaker, self._hash.digest())
 
-    def _count(self, frame: bytes, tag: bytes, started: float) -> None:
+    def _absorb(self, content: bytes | memoryview) -> None:
+        self._hash.update(content)
+        self._context.authenticator.observe(content)
+
+    def _count(self, content_bytes: int, tag: bytes, time: AuthenticationTime) -> None:
         self._hash.update(tag)
         self.messages += 1
-        self.bytes += len(frame)
+        self.bytes += content_bytes + len(tag)
         self.tags += bool(tag)
-        self.authentication_seconds += self._context.clock() - started
+        self._time = self._time.plus(time)
 
     def _malformed(self, complaint: str) -> RoundAborted:
         return RoundAborted(f"message {self.messages} was refused: {complaint}")
+
+
+@contextlib.contextmanager
+def _aborting() -> Iterator[None]:
+    try:
+        yield
+    except ReserveDry as error:
+        raise RoundAborted(str(error)) from None
+    except AuthenticationError as error:
+        reason = f"authentication failed: {error}, so a message was changed or forged"
+        raise RoundAborted(reason) from None

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from qkdnet._network.fields import slug
 from qkdnet._network.model import Link
 from qkdnet._service.files import write_private
 
@@ -112,6 +113,10 @@ class ServiceFolder:
     @property
     def reset_request(self) -> Path:
         return self.path / "reset-requested"
+
+    def demonstration(self, node: str) -> "ServiceFolder":
+        """In the manager's folder: the certificate of the dashboard's own SAE at that node."""
+        return ServiceFolder(self.path / "demonstration" / slug(node))
 
     def load_links(self) -> dict[str, Link]:
         """The settings in force, kept here so that a restart needs no manager."""

@@ -13,7 +13,9 @@ from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.config import ServiceFolder
 from qkdnet._service.web import Refusal, caller, find_link, read_json
 
-LinkState = Literal["starting", "running", "idle", "no-key", "no-signal", "aborted", "unreachable"]
+LinkState = Literal[
+    "starting", "running", "idle", "no-key", "no-signal", "aborted", "reserve-dry", "unreachable"
+]
 
 
 class Progress(BaseModel):
@@ -43,6 +45,7 @@ class PoolStatus(BaseModel):
     deposited_bits: int
     discarded_bits: int
     expired_bits: int
+    reserve_bits: int
 
 
 class Poll(BaseModel):
@@ -58,6 +61,7 @@ class ServiceReport(BaseModel):
     senders: dict[str, SenderStatus] = {}
     pools: dict[str, PoolStatus] = {}
     records: list[RoundRecord] = []
+    trouble: str | None = None
 
 
 class Exchange(Settings):
@@ -65,16 +69,24 @@ class Exchange(Settings):
     auth: MethodName | None = None
 
 
+class RoundOrder(Exchange):
+    """An exchange, with the choices that only experiments make."""
+
+    whole_block: bool = False  # the link's own block, in place of one sized for `bits`
+    paced: bool = False  # in real time, though the link is manual
+
+
 class LinkSettings:
     """A service's copy of its links' settings, which only the manager may replace."""
 
     def __init__(self, folder: ServiceFolder) -> None:
         self._folder = folder
-        self.links = folder.load_links()
+        self.saved = folder.load_links()
+        self.links = dict(self.saved)  # an experiment's settings stand here, and end with it
 
     def replace(self, link: Link) -> None:
-        self._folder.save_links({**self.links, link.id: link}.values())
-        self.links[link.id] = link
+        self._folder.save_links({**self.saved, link.id: link}.values())
+        self.links[link.id] = self.saved[link.id] = link
 
     def fingerprints(self) -> dict[str, str]:
         return {link_id: fingerprint(link) for link_id, link in self.links.items()}

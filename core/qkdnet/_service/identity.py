@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from qkdnet._network.fields import slug
 
-Role = Literal["sae", "node", "channel", "manager"]
+Role = Literal["sae", "node", "channel", "manager", "monitor"]
 
 
 class Identity(NamedTuple):
@@ -24,3 +24,10 @@ class Identity(NamedTuple):
 
 CHANNEL = Identity("channel", "channel")
 MANAGER = Identity("manager", "manager")
+MONITOR = Identity("monitor", "monitor")
+
+DEMONSTRATION_PREFIX = "~dashboard-"  # no name in a network file can start so
+
+
+def demonstration_sae(node: str) -> str:
+    return DEMONSTRATION_PREFIX + slug(node)

@@ -8,7 +8,6 @@ import os
 import signal
 import ssl
 import sys
-import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +20,14 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from qkdnet._service.config import ServiceFolder, StateError
 from qkdnet._service.identity import Identity
+from qkdnet._service.lifeline import exit_with_stdin
+from qkdnet._service.logs import start_logging
 
 Work = Coroutine[Any, Any, None]
+
+_MOST_HEAD_BYTES = 32 << 10
+_MOST_CONNECTIONS = 900  # under the usual limit of 1,024 open files
+_REQUEST_SECONDS = 60.0  # to arrive; the answer may take longer
 
 
 @dataclass(frozen=True)
@@ -35,19 +40,23 @@ class Listener:
     tls: ServiceFolder | None = None
 
 
-def run_service(start: Callable[[ServiceFolder], Work]) -> None:
+def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("--exit-with-stdin", action="store_true")
     arguments = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    start_logging(name)
     os.umask(0o077)
     if arguments.exit_with_stdin:
-        threading.Thread(target=_exit_with_stdin, daemon=True).start()
+        exit_with_stdin()
     try:
         uvloop.run(start(ServiceFolder(arguments.folder)))
     except StateError as error:
-        sys.exit(str(error))
+        logging.critical("%s", error)
+        sys.exit(1)
+    except Exception as error:
+        logging.exception("the service failed: %r", error)
+        sys.exit(1)
 
 
 async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) -> None:
@@ -58,6 +67,7 @@ async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) 
         for server in servers:
             server.should_exit = True
 
+    logging.info("starting", extra={"ports": [listener.port for listener in listeners]})
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop)
     async with asyncio.TaskGroup() as group:
@@ -67,26 +77,48 @@ async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) 
             worker.cancel()
 
 
-def _exit_with_stdin() -> None:
-    """The supervisor holds the other end, so no service outlives it, even after `kill -9`."""
-    while os.read(0, 1):
-        pass
-    os._exit(0)
-
-
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # `serve` stops all of a process's servers together
 
 
-class _IdentifyingProtocol(HttpToolsProtocol):
-    """uvicorn leaves the client's certificate out of the ASGI scope; this adds its identity."""
+class _Protocol(HttpToolsProtocol):
+    """Adds what uvicorn lacks: the client's identity, and limits on an unfinished request."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         identity = Identity.from_peer_certificate(transport.get_extra_info("peercert"))
         self.app_state = {**self.app_state, "identity": identity}
+        self._head_bytes: int | None = 0  # None while a body is being read
+        self._deadline = self.loop.call_later(_REQUEST_SECONDS, transport.abort)
         super().connection_made(transport)
+        if len(self.connections) > _MOST_CONNECTIONS:
+            transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+        super().data_received(data)
+        if (self._head_bytes or 0) > _MOST_HEAD_BYTES:
+            self.transport.abort()
+
+    def on_message_begin(self) -> None:
+        self._deadline.cancel()
+        self._deadline = self.loop.call_later(_REQUEST_SECONDS, self.transport.abort)
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        self._deadline.cancel()
+        super().on_message_complete()
 
 
 def _configure(listener: Listener) -> uvicorn.Config:
@@ -95,7 +127,7 @@ def _configure(listener: Listener) -> uvicorn.Config:
         listener.app,
         host=listener.host,
         port=listener.port,
-        http=_IdentifyingProtocol,
+        http=_Protocol,
         ws="none",
         lifespan="off",
         ssl_context_factory=(lambda config, default: tls) if tls else None,

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from qkdnet._network.problems import explain
 from qkdnet._service.identity import Identity, Role
+from qkdnet._service.metrics import CountRequests
 
 BINARY = "application/octet-stream"
 DEFAULT_BODY_LIMIT = 256 << 10
@@ -80,6 +81,8 @@ def create_app(title: str, unknown_route_status: int | None = None) -> FastAPI:
 
     for kind in (Refusal, RequestValidationError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, respond)
+
+    app.add_middleware(CountRequests)
 
     @app.get("/healthz", include_in_schema=False)
     async def health() -> dict[str, str]:

@@ -95,6 +95,24 @@ mod _native {
     }
 
     #[pyfunction]
+    fn decode_slots(py: Python<'_>, slots: &[u8], pulses: u64) -> PyResult<Vec<u64>> {
+        without_gil(py, || kernel::positions::Decoder::new(slots, pulses).collect())
+    }
+
+    #[pyfunction]
+    fn hash_search(
+        py: Python<'_>,
+        key: &[u8],
+        length: usize,
+        digest: &[u8],
+        max_flips: usize,
+    ) -> PyResult<(Option<(Bytes, usize)>, u64)> {
+        let search =
+            without_gil(py, || kernel::hash_search::search(key, length, digest, max_flips))?;
+        Ok((search.found, search.hashes))
+    }
+
+    #[pyfunction]
     fn test_bits(py: Python<'_>, count: usize, key_basis: &[u8], bits: &[u8]) -> PyResult<Bytes> {
         without_gil(py, || {
             Ok(sift::test_bits(
@@ -231,10 +249,5 @@ mod _native {
             )?
             .to_bytes())
         })
-    }
-
-    #[pyfunction]
-    fn has_hardware_multiply() -> bool {
-        Multiplier::detect().is_hardware()
     }
 }

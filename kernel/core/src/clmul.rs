@@ -18,10 +18,6 @@ impl Multiplier {
         Self::PORTABLE
     }
 
-    pub fn is_hardware(self) -> bool {
-        self.hardware
-    }
-
     /// `sums[i] ^= Σ_j matrix[i + j] · vector[j]`, for a vector of even length.
     pub(crate) fn hankel(self, matrix: &[u64], vector: &[u64], sums: &mut [u128]) {
         #[cfg(target_arch = "x86_64")]

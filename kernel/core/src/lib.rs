@@ -6,6 +6,7 @@
 pub mod bits;
 pub mod cascade;
 pub mod clmul;
+pub mod hash_search;
 pub mod positions;
 pub mod random;
 pub mod sampler;

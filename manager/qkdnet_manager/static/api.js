@@ -19,17 +19,20 @@ export function takeTokenFromAddress() {
   }
 }
 
-export async function call(method, path, body) {
+export async function request(method, path, body) {
   const response = await fetch(`/api/${path}`, {
     method,
     headers: { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token"))}` },
     body: body && JSON.stringify(body),
   });
-  const content = await response.json();
   if (response.status === 401) {
     localStorage.removeItem("token");
     throw new SignedOut("That token is not this network's.");
   }
-  if (!response.ok) throw new Error(content.message);
-  return content;
+  if (!response.ok) throw new Error((await response.json()).message);
+  return response;
+}
+
+export async function call(method, path, body) {
+  return (await request(method, path, body)).json();
 }

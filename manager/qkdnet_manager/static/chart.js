@@ -1,35 +1,34 @@
-const MARGIN = { left: 62, right: 6, top: 8, bottom: 20 };
+import { shape } from "./dom.js";
 
-function shape(name, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", name);
-  for (const [key, value] of Object.entries(attributes)) element.setAttribute(key, value);
-  element.textContent = text;
-  return element;
-}
+const MARGIN = { left: 62, right: 6, top: 8, bottom: 20 };
 
 function roundUp(value) {
   const decade = 10 ** Math.floor(Math.log10(value));
-  return decade * [1, 2, 3, 4, 6, 10].find((step) => step * decade >= value);
+  return decade * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * decade >= value);
 }
 
-// Draws [round number, value] points, oldest first, on an axis from zero to at least `lowestTop`.
-export function plot(svg, points, label, lowestTop) {
+// Plots `value(round)` where it is not null, on an axis from zero. `limit` is { value, label }.
+export function plot(svg, rounds, { value, label, lowestTop, limit }) {
   const { width, height } = svg.getBoundingClientRect();
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-  const top = roundUp(Math.max(lowestTop, ...points.map(([, value]) => 1.05 * value)));
-  const y = (value) => bottom - ((bottom - MARGIN.top) * value) / top;
-  const parts = [0, top / 2, top].flatMap((value) => [
-    shape("line", { class: "grid", x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) }),
-    shape("text", { x: MARGIN.left - 8, y: y(value) + 4, "text-anchor": "end" }, label(value)),
+  const points = rounds.map((round) => [round.number, value(round)]).filter(([, level]) => level != null);
+  const top = roundUp(Math.max(lowestTop, 1.2 * (limit?.value ?? 0), ...points.map(([, level]) => 1.05 * level)));
+  const y = (level) => bottom - ((bottom - MARGIN.top) * Math.max(0, level)) / top;
+  const rule = (kind, level) => shape("line", { class: kind, x1: MARGIN.left, x2: right, y1: y(level), y2: y(level) });
+  const parts = [0, top / 2, top].flatMap((level) => [
+    rule("grid", level),
+    shape("text", { x: MARGIN.left - 8, y: y(level) + 4, "text-anchor": "end" }, label(level)),
   ]);
-
-  if (points.length) {
-    const [first, last] = [points[0][0], points.at(-1)[0]];
-    const x = (round) => right - ((right - MARGIN.left) * (last - round)) / Math.max(1, last - first);
-    const trace = points.map(([round, value]) => `${x(round)},${y(value)}`).join(" ");
+  if (limit) {
+    const caption = shape("text", { class: "limit", x: MARGIN.left + 4, y: y(limit.value) - 5 }, limit.label);
+    parts.push(rule("limit", limit.value), caption);
+  }
+  if (rounds.length) {
+    const [first, last] = [rounds[0].number, rounds.at(-1).number];
+    const x = (number) => right - ((right - MARGIN.left) * (last - number)) / Math.max(1, last - first);
     parts.push(
-      shape("polyline", { class: "trace", points: trace }),
-      ...points.map(([round, value]) => shape("circle", { cx: x(round), cy: y(value), r: 2 })),
+      shape("polyline", { class: "trace", points: points.map(([number, level]) => `${x(number)},${y(level)}`).join(" ") }),
+      ...points.map(([number, level]) => shape("circle", { cx: x(number), cy: y(level), r: 2 })),
       shape("text", { x: right, y: height - 3, "text-anchor": "end" }, `round ${last}`),
       shape("text", { x: MARGIN.left, y: height - 3 }, first < last ? `round ${first}` : ""),
     );

@@ -1,44 +1,48 @@
-import { SignedOut, call, hasToken, signIn, takeTokenFromAddress } from "./api.js";
-import { LinkCard } from "./link-card.js";
+import { SignedOut, hasToken, signIn, takeTokenFromAddress } from "./api.js";
+import { ExperimentsView } from "./experiments-view.js";
+import { NetworkView } from "./network-view.js";
 
 const REFRESH_MS = 500;
-const [outage, signInForm, list] = ["#outage", "#sign-in", "#links"].map((id) => document.querySelector(id));
-const cards = new Map();
-let methods;
+const byId = (id) => document.getElementById(id);
+const [outage, signInForm] = [byId("outage"), byId("sign-in")];
+let wake = () => {};
 
-async function refresh() {
-  methods ??= await call("GET", "methods");
-  const askedAt = performance.now();
-  const links = await call("GET", "links");
-  for (const [id, card] of cards) {
-    if (links.every((link) => link.id !== id) && cards.delete(id)) card.root.remove();
+const views = {
+  network: new NetworkView(byId("network-view"), () => wake()),
+  experiments: new ExperimentsView(byId("experiments-view")),
+};
+
+function showCurrentView() {
+  const current = location.hash === "#experiments" ? "experiments" : "network";
+  signInForm.hidden = hasToken();
+  for (const name of Object.keys(views)) {
+    byId(`${name}-view`).hidden = name !== current || !hasToken();
+    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === current ? "page" : null;
   }
-  for (const link of links) {
-    if (!cards.has(link.id)) {
-      cards.set(link.id, new LinkCard(link.id, methods));
-      list.append(cards.get(link.id).root);
-    }
-    await cards.get(link.id).show(link, askedAt);
-  }
+  return views[current];
 }
 
 signInForm.addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(signInForm.elements.token.value);
   signInForm.reset();
+  wake();
 });
+addEventListener("hashchange", () => wake());
+addEventListener("resize", () => wake());
 
-outage.textContent = "The manager does not answer, so these figures are old. Links keep running without it.";
 for (;;) {
   takeTokenFromAddress();
+  const view = showCurrentView();
   try {
-    if (hasToken() && !document.hidden) await refresh();
+    if (hasToken() && !document.hidden) await view.refresh();
     outage.hidden = true;
   } catch (error) {
     outage.hidden = error instanceof SignedOut;
     if (error instanceof SignedOut) signInForm.querySelector(".feedback").textContent = error.message;
   }
-  signInForm.hidden = hasToken();
-  list.hidden = !hasToken();
-  await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  await new Promise((resolve) => {
+    wake = resolve;
+    setTimeout(resolve, REFRESH_MS);
+  });
 }

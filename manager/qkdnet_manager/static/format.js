@@ -3,6 +3,7 @@ const threeDigits = (value) => String(Number(value.toPrecision(3)));
 
 export function bits(value, unit = "b") {
   if (value == null) return NOTHING;
+  if (value < 0) return `−${bits(-value, unit)}`;
   const step = Math.max(0, Math.min(4, Math.floor(Math.log10(Number(value.toPrecision(3))) / 3)));
   return `${threeDigits(value / 1000 ** step)} ${["", "k", "M", "G", "T"][step]}${unit}`;
 }
@@ -13,6 +14,7 @@ export const percent = (value) => (value == null ? NOTHING : `${(100 * value).to
 export const roundPercent = (value) => `${threeDigits(100 * value)}%`;
 
 export function duration(seconds) {
+  if (seconds < 0.001) return `${(1000 * seconds).toFixed(2)} ms`;
   if (seconds < 0.9995) return `${threeDigits(1000 * seconds)} ms`;
   if (seconds < 120) return `${threeDigits(seconds)} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;

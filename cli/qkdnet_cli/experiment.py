@@ -1,0 +1,155 @@
+"""`qkdnet experiment`: has a manager run an experiment, and writes its results."""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+from qkdnet._network.fields import suggest
+from qkdnet._network.model import Network
+from qkdnet._network.problems import SettingsError
+from qkdnet._network.reading import SettingsFile
+from qkdnet._service.config import StateError
+from qkdnet_cli.access import ENDPOINTS_FILE, Endpoints, running_endpoints
+from qkdnet_manager.experiments import reports
+from qkdnet_manager.experiments.definition import BUILT_IN, built_in, plan
+from qkdnet_manager.experiments.results import Run, RunSummary, as_csv
+
+FILES = ("results.json", "results.csv", "report.html")
+_SECONDS_BETWEEN_SAVES = 20.0
+_SECONDS_FOR_THE_MANAGER_TO_RETURN = 20.0
+
+
+def conduct(
+    name: str, network: Network | Path, link_id: str | None, quick: bool, out: Path
+) -> RunSummary:
+    """On a network of its own, or on the live one whose state folder is given."""
+    is_file = name not in BUILT_IN and (Path(name).exists() or bool(Path(name).suffix))
+    file = SettingsFile.read(name) if is_file else built_in(name)
+    order: dict[str, Any] = {"definition": file.text, "source": name} if is_file else {"name": name}
+    if isinstance(network, Network):
+        links = {link.id: link for link in network.links}
+        if link_id and link_id not in links:
+            raise SettingsError(f"there is no link '{link_id}'; {suggest(link_id, links)}")
+        plan(file, links[link_id] if link_id else network.links[0], quick)
+    out.mkdir(parents=True, exist_ok=True)
+
+    with contextlib.ExitStack() as held:
+        state = network if isinstance(network, Path) else held.enter_context(_own_network(network))
+        manager = held.enter_context(_client(running_endpoints(state)))
+        try:
+            response = manager.post("experiments", json=order | {"link": link_id, "quick": quick})
+        except httpx.TransportError:
+            raise StateError(f"the manager of {state} does not answer; is it running?") from None
+        if not response.is_success:
+            raise SettingsError(response.json()["message"])
+        _set_earlier_results_aside(out)
+        summary = _follow(manager, RunSummary.model_validate_json(response.content), out)
+        _save(manager, summary, out)
+    if (out / "results.json").exists():
+        run = Run.model_validate_json((out / "results.json").read_bytes())
+        run.state, run.message = summary.state, summary.message
+        _write(out, run)
+        (out / "report.html").write_text(reports.report(run), encoding="utf-8")
+    return summary
+
+
+def _follow(manager: httpx.Client, run: RunSummary, out: Path) -> RunSummary:
+    console, path = Console(stderr=True), f"experiments/{run.id}"
+    answered = saved = time.monotonic()
+    with Progress(*Progress.get_default_columns()[:3], TimeElapsedColumn(), console=console) as bar:
+        task = bar.add_task("Measuring", total=run.total)
+        try:
+            while run.state == "running":
+                time.sleep(0.5)
+                with contextlib.suppress(httpx.HTTPError):
+                    run = RunSummary.model_validate_json(
+                        manager.get(path).raise_for_status().content
+                    )
+                    answered = time.monotonic()
+                if time.monotonic() - answered > _SECONDS_FOR_THE_MANAGER_TO_RETURN:
+                    return run.model_copy(
+                        update={"state": "failed", "message": "the manager is gone"}
+                    )
+                bar.update(task, completed=run.done)
+                if time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+                    saved = time.monotonic()
+                    _save(manager, run, out)
+                    if not console.is_terminal:
+                        console.print(f"{run.done} of {run.total} samples")
+        except KeyboardInterrupt:
+            with contextlib.suppress(httpx.HTTPError):
+                manager.post(f"{path}/cancel")
+            return run.model_copy(update={"state": "cancelled"})
+    return run
+
+
+def _save(manager: httpx.Client, run: RunSummary, out: Path) -> None:
+    with contextlib.suppress(httpx.HTTPError):
+        _write(
+            out,
+            Run.model_validate_json(
+                manager.get(f"experiments/{run.id}/results.json").raise_for_status().content
+            ),
+        )
+
+
+def _write(out: Path, run: Run) -> None:
+    for name, text in (
+        ("results.json", run.model_dump_json(indent=1)),
+        ("results.csv", as_csv(run)),
+    ):
+        draft = out / f".{name}"
+        draft.write_bytes(text.encode())
+        draft.replace(out / name)
+
+
+def _set_earlier_results_aside(out: Path) -> None:
+    if earlier := [out / name for name in FILES if (out / name).exists()]:
+        folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
+        for path in earlier:
+            path.rename(folder / path.name)
+        print(f"The results that were in {out} are now in {folder}", file=sys.stderr)
+
+
+def _client(endpoints: Endpoints) -> httpx.Client:
+    return httpx.Client(
+        base_url=f"{endpoints.manager.url}/api",
+        headers={"Authorization": f"Bearer {endpoints.manager.token}"},
+        trust_env=False,
+        timeout=30,
+    )
+
+
+@contextlib.contextmanager
+def _own_network(network: Network) -> Iterator[Path]:
+    print("Starting a network for the experiment", file=sys.stderr)
+    idle = network.model_dump(mode="json", exclude_unset=True)
+    idle["links"] = [link | {"pace": "manual"} for link in idle["links"]]
+    with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
+        state, file = Path(folder), Path(folder, "network.json")
+        file.write_text(Network.model_validate(idle).model_dump_json(exclude_unset=True), "utf-8")
+        command = [sys.executable, "-P", "-m", "qkdnet_cli", "up", str(file), "--state", folder]
+        # In a session of its own, so that Ctrl-C leaves it running until the results are fetched.
+        with subprocess.Popen(
+            [*command, "--port", "0", "--exit-with-stdin"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as process:
+            try:
+                while not (state / ENDPOINTS_FILE).exists():
+                    if process.poll() is not None:
+                        raise StateError("the experiment's network did not start")
+                    time.sleep(0.05)
+                yield state
+            finally:
+                process.terminate()

@@ -1,0 +1,66 @@
+"""What one end of a link holds, and the authenticator that each method makes of it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from qkdnet._auth import catalog
+from qkdnet._auth.kem import KemAuthenticator, generate_kem_key_pair
+from qkdnet._auth.liboqs import oqs
+from qkdnet._auth.methods import Authenticator, Hybrid, PreSharedKey, Signature
+from qkdnet._auth.wegman_carter import WegmanCarter
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """Key pairs are by method."""
+
+    pre_shared_key: bytes = field(repr=False)
+    secret_keys: Mapping[str, bytes] = field(repr=False)
+    peer_public_keys: Mapping[str, bytes] = field(repr=False)
+
+    def authenticator(self, method: str) -> Authenticator:
+        """Wegman–Carter rounds use the pool's reserve instead. Its handshakes come before there
+        is a pool, and must not let a stranger burn pads, so they use the pre-shared key.
+        """
+        if method in (catalog.PRE_SHARED_KEY, catalog.WEGMAN_CARTER):
+            return PreSharedKey(self.pre_shared_key)
+        if method == catalog.HYBRID:
+            return Hybrid(
+                PreSharedKey(self.pre_shared_key), self._signature(catalog.HYBRID_SIGNATURE)
+            )
+        if method == catalog.KEM:
+            return KemAuthenticator(self.secret_keys[method], self.peer_public_keys[method])
+        return self._signature(method)
+
+    def _signature(self, method: str) -> Signature:
+        return Signature(method, self.secret_keys[method], self.peer_public_keys[method])
+
+
+def generate_key_pair(method: str) -> tuple[bytes, bytes]:
+    """A secret key and its public key."""
+    if method == catalog.KEM:
+        return generate_kem_key_pair()
+    with oqs().Signature(catalog.SIGNATURES[method]) as signer:
+        public_key = signer.generate_keypair()
+        return signer.export_secret_key(), public_key
+
+
+def throwaway_authenticators(method: str) -> tuple[Authenticator, Authenticator]:
+    """The sender's and the receiver's, for one round that exists only in this process."""
+    if method == catalog.WEGMAN_CARTER:
+        reserve = os.urandom(1 << 15)
+        return WegmanCarter(reserve, is_sender=True), WegmanCarter(reserve, is_sender=False)
+    shared, paired = (
+        os.urandom(32),
+        catalog.HYBRID_SIGNATURE if method == catalog.HYBRID else method,
+    )
+    if paired not in catalog.KEY_PAIRS:
+        return PreSharedKey(shared), PreSharedKey(shared)
+    (first_secret, first_public), (second_secret, second_public) = map(
+        generate_key_pair, [paired] * 2
+    )
+    return (
+        Credentials(shared, {paired: first_secret}, {paired: second_public}).authenticator(method),
+        Credentials(shared, {paired: second_secret}, {paired: first_public}).authenticator(method),
+    )

@@ -1,0 +1,122 @@
+"""What every sender does, whatever the profile: send light, exchange messages and keep a record."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from qkdnet._physics.plan import Plan
+from qkdnet._protocol import messages as m
+from qkdnet._protocol.keys import SecretKey
+from qkdnet._protocol.quantum import Train
+from qkdnet._protocol.record import IntensityRecord, Outcome, RoundRecord, Stopwatch
+from qkdnet._protocol.transcript import M, RoundAborted, RoundContext, Transcript
+from qkdnet._protocol.transmission import Transmission
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """A frame for the receiver. If there is a train, it goes into the channel first."""
+
+    frame: bytes
+    train: Train | None = None
+
+
+T = TypeVar("T")
+Steps = Generator[Outgoing, bytes, T]
+
+
+class NoKey(Exception):
+    """The round ran properly and has no key to give."""
+
+
+class SenderBase(ABC):
+    """Call `step` with each reply until it returns None. `key` is then set, if there is one."""
+
+    def __init__(self, context: RoundContext, plan: Plan) -> None:
+        self._context, self._plan = context, plan
+        self._transcript = Transcript(context, "sender")
+        self._record = _blank_record(context, plan)
+        self._steps = self._run()
+        self.stopwatch = Stopwatch(context.clock)
+        self.transmission = Transmission(context.link, plan)
+        self.key: SecretKey | None = None
+        self.placement = b""
+        self.study_key: bytes | None = None
+
+    def step(self, reply: bytes | None = None) -> Outgoing | None:
+        """Raises `RoundAborted`, after which the round is over for good."""
+        try:
+            return next(self._steps) if reply is None else self._steps.send(reply)
+        except StopIteration:
+            return None
+        except ValueError as error:
+            raise RoundAborted(f"the receiver's message makes no sense: {error}") from None
+
+    def record(self, abort_reason: str | None = None) -> RoundRecord:
+        self.stopwatch.enter(self.stopwatch.stage)
+        record = self._record.model_copy(deep=True)
+        if abort_reason:
+            record.outcome, record.reason, record.secret_bits = "aborted", abort_reason, 0
+        record.round_trips = (self._transcript.messages + 1) // 2
+        record.classical_bytes, record.signatures = self._transcript.bytes, self._transcript.tags
+        record.auth_key_bits = 8 * self._context.authenticator.spent_bytes
+        record.signing_seconds, record.verifying_seconds = self.stopwatch.authentication
+        record.modelled_seconds = record.pulses / self._context.link.device.pulse_rate_hz
+        record.stage_seconds = dict(self.stopwatch.seconds)
+        record.wall_seconds = sum(record.stage_seconds.values())
+        return record
+
+    @abstractmethod
+    def _distil(self, trains: list[tuple[Train, int]]) -> Steps[None]:
+        """From each train and its number of clicks to the round's end. May raise `NoKey`."""
+
+    @abstractmethod
+    def _give_up(self) -> Steps[m.Message]: ...
+
+    def _run(self) -> Steps[None]:
+        yield from self._ask(m.Open(self._plan), m.Opened)
+        try:
+            yield from self._distil((yield from self._transmit()))
+            self._conclude("key", None)
+        except NoKey as reason:
+            yield from self._give_up()
+            self._conclude("no-key", str(reason))
+
+    def _transmit(self) -> Steps[list[tuple[Train, int]]]:
+        trains, progress = [], self.transmission
+        while not progress.is_complete:
+            train = Train(self._context.randomness(32), progress.next_train_pulses(), self._plan)
+            clicked = yield from self._ask(m.Sent(), m.Clicked, train=train)
+            trains.append((train, clicked.count))
+            progress.add(train.pulses, clicked.count)
+            self._record.pulses, self._record.detections = progress.pulses, progress.clicks
+            if progress.darkness:
+                raise NoKey(progress.darkness)
+        self.stopwatch.enter("sift")
+        return trains
+
+    def _conclude(self, outcome: Outcome, reason: str | None) -> None:
+        self._record.outcome, self._record.reason = outcome, reason
+        self.stopwatch.enter("deposit")
+
+    def _ask(self, message: m.Message, *expected: type[M], train: Train | None = None) -> Steps[M]:
+        frame = yield Outgoing(self._transcript.write(message), train)
+        reply = self._transcript.read(frame, *expected)
+        self.stopwatch.count_as_authentication(self._transcript.take_authentication_time())
+        return reply
+
+
+def _blank_record(context: RoundContext, plan: Plan) -> RoundRecord:
+    link, source = context.link, zip(plan.intensities, plan.intensity_probabilities, strict=True)
+    return RoundRecord(
+        link=link.id,
+        round_id=context.round_id,
+        backend=link.backend,
+        protocol=link.protocol,
+        profile=link.profile,
+        auth=context.authenticator.method,
+        auth_schedule=link.auth_schedule,
+        key_basis_probability=plan.key_basis_probability,
+        intensities=[IntensityRecord(mu=mu, probability=share) for mu, share in source],
+    )

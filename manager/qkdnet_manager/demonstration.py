@@ -1,0 +1,53 @@
+"""The dashboard's key demonstration. It uses SAEs of its own, and shows only fingerprints."""
+
+import base64
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel
+
+from qkdnet._network.fields import Name, Settings
+from qkdnet._network.model import Link
+from qkdnet._service.client import CallFailed, ServiceClient
+from qkdnet._service.config import ManagerConfig, ServiceFolder
+from qkdnet._service.identity import Identity, demonstration_sae
+from qkdnet._service.web import Refusal
+
+
+class KeyOrder(Settings):
+    """Draws a new key at `node`, or with `key_id` fetches there the one drawn at the other end."""
+
+    node: Name
+    key_id: str | None = None
+
+
+class KeyFingerprint(BaseModel):
+    key_id: str
+    fingerprint: str
+
+
+class Demonstration:
+    def __init__(self, folder: ServiceFolder, config: ManagerConfig) -> None:
+        self._folder, self._urls = folder, config.node_urls
+        self._clients: dict[str, ServiceClient] = {}
+
+    async def key(self, link: Link, order: KeyOrder) -> KeyFingerprint:
+        if order.node not in link.between:
+            raise Refusal(400, f"node: must be '{link.sender}' or '{link.receiver}'")
+        (other,) = set(link.between) - {order.node}
+        body: dict[str, Any] = {"key_IDs": [{"key_ID": order.key_id}]} if order.key_id else {}
+        path = ("api", "v1", "keys", demonstration_sae(other), "dec_keys" if body else "enc_keys")
+        try:
+            reply = await self._client(order.node).call("POST", path, json.dumps(body))
+        except CallFailed as failure:
+            raise Refusal(400 if failure.status in (400, 401) else 503, str(failure)) from None
+        (key,) = json.loads(reply.content)["keys"]
+        digest = hashlib.sha256(base64.b64decode(key["key"])).digest()
+        return KeyFingerprint(key_id=key["key_ID"], fingerprint=digest[:8].hex(" ", 2))
+
+    def _client(self, node: str) -> ServiceClient:
+        if node not in self._clients:
+            folder = self._folder.demonstration(node)
+            self._clients[node] = ServiceClient(self._urls[node], Identity("node", node), folder)
+        return self._clients[node]

@@ -1,0 +1,1 @@
+"""Experiments: their definitions, how they run, and what they report."""

@@ -1,0 +1,149 @@
+"""Runs one experiment at a time."""
+
+import asyncio
+import itertools
+import logging
+import os
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from qkdnet._network.reading import SettingsFile
+from qkdnet._service.web import Refusal
+from qkdnet_manager.experiments.archive import Archive
+from qkdnet_manager.experiments.definition import plan
+from qkdnet_manager.experiments.environment import describe_environment
+from qkdnet_manager.experiments.results import PartResult, Point, Run, RunSummary, Sample
+from qkdnet_manager.experiments.rounds import MeasurementFailed, measure_rounds
+from qkdnet_manager.experiments.signatures import SignatureCase, time_signature
+from qkdnet_manager.links import Links
+
+QUICK_SECONDS = 38.0  # leaves time, within a minute, to start a network and draw a report
+_INTERLEAVED = {"auth", "auth_schedule", "scheme"}
+
+
+class Lab:
+    def __init__(self, links: Links, archive: Archive) -> None:
+        self._links, self.archive = links, archive
+        self._running: dict[str, asyncio.Task[None]] = {}  # never more than one
+        self._starting = asyncio.Lock()
+        for run in archive.summaries():
+            if run.state == "running":
+                run.state, run.message = "failed", "the manager stopped during the run"
+                archive.update(run)
+
+    async def start(
+        self, file: SettingsFile, built_in: str | None, link_id: str, quick: bool
+    ) -> RunSummary:
+        async with self._starting:
+            if self._running:
+                raise Refusal(409, "another experiment is running; wait for it, or cancel it")
+            experiment, parts = await asyncio.to_thread(
+                plan, file, self._links.find(link_id), quick
+            )
+            run = Run(
+                id=os.urandom(6).hex(),
+                title=experiment.title or "Untitled experiment",
+                description=experiment.description,
+                built_in=built_in,
+                link=link_id,
+                quick=quick,
+                started_at=time.time(),
+                total=sum(len(part.points) * part.repetitions for part in parts),
+                environment=await asyncio.to_thread(describe_environment),
+                parts=parts,
+            )
+            self.archive.add(run)
+            self._running[run.id] = asyncio.create_task(self._conduct(run))
+            await asyncio.sleep(0)  # from here on, a cancellation reaches the task's clean-up
+        return self.summary(run.id)
+
+    async def cancel(self, run_id: str) -> None:
+        if task := self._running.get(run_id):
+            if not task.cancelling():
+                task.cancel()
+            await asyncio.wait([task])
+
+    def summary(self, run_id: str) -> RunSummary:
+        for summary in self.archive.summaries():
+            if summary.id == run_id:
+                return summary
+        raise Refusal(404, f"there is no run '{run_id[:40]}'")
+
+    async def results(self, run_id: str) -> Run:
+        run = self.archive.load(self.summary(run_id).id)
+        assert run
+
+        def summarise() -> None:
+            for point in (point for part in run.parts for point in part.points):
+                point.summarise()
+
+        await asyncio.to_thread(summarise)
+        return run
+
+    async def _conduct(self, run: Run) -> None:
+        state, message = run.state, None
+        try:
+            async with asyncio.timeout(QUICK_SECONDS if run.quick else None):
+                for number in range(len(run.parts)):
+                    await self._conduct_part(run, number)
+            state = "finished"
+        except TimeoutError:
+            state, message = "finished", "a quick run's time was up before its last points"
+        except asyncio.CancelledError:
+            state = "cancelled"
+        except MeasurementFailed as failure:
+            state, message = "failed", str(failure)
+        except Exception:
+            logging.exception("run %s failed", run.id)
+            state, message = "failed", "internal error; the manager's log has the cause"
+        try:
+            await self._links.take_back(run.link)
+        finally:
+            del self._running[run.id]
+            run.state, run.message, run.finished_at = state, message, time.time()
+            self.archive.update(run)
+
+    async def _conduct_part(self, run: Run, part_number: int) -> None:
+        """Points that differ only in their method take turns, so that drift affects all alike."""
+        part = run.parts[part_number]
+        groups = defaultdict(list)
+        for number, point in enumerate(part.points):
+            fixed = {key: value for key, value in point.settings.items() if key not in _INTERLEAVED}
+            groups[repr(fixed)].append(number)
+
+        for numbers in groups.values():
+            methods = {
+                _method(part.points[number]): part.points[number] for number in reversed(numbers)
+            }
+            for point in [*methods.values()] * part.warmup:
+                await self._measure(part, point.model_copy())
+
+            seconds = dict.fromkeys(numbers, 0.0)
+            for repetition in range(1, part.repetitions + 1):
+                for number in _shuffled(part, [n for n in numbers if not part.points[n].complete]):
+                    point, started = part.points[number], time.monotonic()
+                    sample = await self._measure(part, point)
+                    seconds[number] += time.monotonic() - started
+                    out_of_time = seconds[number] > (part.seconds_per_point or float("inf"))
+                    point.complete = out_of_time or repetition == part.repetitions
+                    run.done += 1 + (part.repetitions - repetition) * point.complete
+                    self.archive.add_sample(run, (part_number, number), point, sample)
+
+    async def _measure(self, part: PartResult, point: Point) -> Sample:
+        if part.measure == "signatures":
+            return await asyncio.to_thread(time_signature, SignatureCase(**point.setup))
+        return await measure_rounds(self._links, point, part.until_key)
+
+
+def _method(point: Point) -> object:
+    return point.setup.get("auth") or point.setup.get("scheme")
+
+
+def _shuffled(part: PartResult, numbers: list[int]) -> Iterator[int]:
+    """In random order, but with each schedule's points together, since a schedule is a setting."""
+    by_schedule = defaultdict(list)
+    for number in random.sample(numbers, len(numbers)):
+        by_schedule[part.points[number].settings.get("auth_schedule")].append(number)
+    return itertools.chain(*by_schedule.values())

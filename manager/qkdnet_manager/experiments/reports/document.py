@@ -1,0 +1,68 @@
+"""The pieces of a report, and how numbers are written in it."""
+
+import datetime
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from qkdnet_manager.experiments.results import Run
+from qkdnet_manager.experiments.statistics import Estimate
+
+NOTHING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `labels` columns are words, and the rest are figures."""
+
+    caption: str
+    header: Sequence[object]
+    rows: Sequence[Sequence[object]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Plot | None]
+
+
+def number(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    if value == round(value) or abs(value) >= 100:
+        return f"{value:,.0f}"
+    return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}"
+
+
+def figure(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
+    """As in `12.3 ± 0.4`, the margin having the decimals of the mean."""
+    if estimate is None:
+        return NOTHING
+    text = number(scale * estimate.mean)
+    if estimate.margin and estimate.margin > 1e-9 * abs(estimate.mean):
+        text += f" ± {scale * estimate.margin:,.{len(text.partition('.')[2])}f}"
+    return text + unit
+
+
+def render(title: str, description: str, runs: list[Run], sections: Iterable[Section]) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
+    )
+    templates.tests |= {
+        "table": lambda b: isinstance(b, Table),
+        "plot": lambda b: isinstance(b, Plot),
+    }
+    templates.filters["utc"] = lambda t: (
+        f"{datetime.datetime.fromtimestamp(t, datetime.UTC):%Y-%m-%d %H:%M} UTC"
+    )
+    page = templates.get_template("report.html")
+    return page.render(title=title, description=description, runs=runs, sections=list(sections))

@@ -1,0 +1,110 @@
+"""A run of an experiment, as results.json holds it."""
+
+import csv
+import io
+import json
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from qkdnet_manager.experiments.statistics import Estimate, mean, ratio
+
+Sample = dict[str, float]
+RunState = Literal["running", "finished", "cancelled", "failed"]
+
+# Each is a ratio of two totals, which weights a slow sample as much as it slowed the link.
+_RATIOS = {
+    "key_rate_bps": ("key_bits", "seconds"),
+    "authentication_share": ("authenticate_seconds", "seconds"),
+}
+
+
+class Point(BaseModel):
+    """`settings` are those that vary, and `setup` all that differs from the defaults."""
+
+    settings: dict[str, Any]
+    setup: dict[str, Any]
+    complete: bool = False
+    reason: str | None = None
+    metrics: dict[str, Estimate] = {}
+    samples: list[Sample] = []
+
+    def values(self, metric: str) -> list[float]:
+        return [sample[metric] for sample in self.samples if metric in sample]
+
+    def summarise(self) -> None:
+        names = dict.fromkeys(name for sample in self.samples for name in sample)
+        self.metrics = {
+            name: ratio(*map(self.values, pair))
+            for name, pair in _RATIOS.items()
+            if pair[0] in names
+        } | {name: mean(self.values(name)) for name in names}
+
+
+class PartResult(BaseModel):
+    name: str
+    title: str
+    measure: str
+    until_key: bool
+    repetitions: int
+    warmup: int
+    seconds_per_point: float | None
+    points: list[Point]
+
+    def measured(self, **settings: Any) -> list[Point]:
+        """The points that have samples, and these settings."""
+        return [p for p in self.points if p.samples and settings.items() <= p.settings.items()]
+
+    def levels(self, setting: str) -> list[Any]:
+        values = [point.settings.get(setting) for point in self.measured()]
+        return [value for index, value in enumerate(values) if value not in values[:index]]
+
+
+class RunSummary(BaseModel):
+    version: int = 1
+    id: str
+    title: str
+    description: str
+    built_in: str | None
+    link: str
+    quick: bool
+    state: RunState = "running"
+    message: str | None = None
+    started_at: float
+    finished_at: float | None = None
+    done: int = 0
+    total: int
+
+
+class Run(RunSummary):
+    environment: dict[str, Any]
+    parts: list[PartResult]
+
+    def part(self, name: str) -> PartResult:
+        return next(part for part in self.parts if part.name == name)
+
+
+def as_csv(run: Run) -> str:
+    """A row for each measured point. The BOM tells spreadsheets that it is UTF-8."""
+    points = [(part, point) for part in run.parts for point in part.measured()]
+    settings = list(dict.fromkeys(name for _, point in points for name in point.settings))
+    metrics = list(dict.fromkeys(name for _, point in points for name in point.metrics))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    bounds = [f"{name}{end}" for name in metrics for end in ("", "_low", "_high")]
+    writer.writerow(["experiment", "part", *settings, "samples", "complete", "reason", *bounds])
+    for part, point in points:
+        row = [run.title, part.name, *map(point.settings.get, settings)]
+        row += [len(point.samples), point.complete, point.reason]
+        for estimate in map(point.metrics.get, metrics):
+            row += [estimate.mean, estimate.low, estimate.high] if estimate else [None] * 3
+        writer.writerow(map(_inert, row))
+    return "\N{BYTE ORDER MARK}" + text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    if isinstance(cell, dict | list):
+        return json.dumps(cell)
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

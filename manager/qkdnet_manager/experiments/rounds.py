@@ -1,0 +1,64 @@
+"""Measures rounds on a link that an experiment has borrowed."""
+
+from collections.abc import Sequence
+
+from qkdnet._network.model import Link
+from qkdnet._protocol.record import RoundRecord
+from qkdnet._service.control import RoundOrder
+from qkdnet._service.web import Refusal
+from qkdnet_manager.experiments.results import Point, Sample
+from qkdnet_manager.links import Links
+
+_MOST_ATTEMPTS_FOR_A_KEY = 500
+
+
+class MeasurementFailed(Exception):
+    """The run cannot go on. The message says why."""
+
+
+async def measure_rounds(links: Links, point: Point, until_key: bool) -> Sample:
+    """One round, or with `until_key` all those that it takes to get a key."""
+    wanted = Link.model_validate(point.setup)
+    # The method goes with each order, so switching it costs no handshake between samples.
+    lent = Link.model_validate(point.setup | {"pace": "manual", "auth": None})
+    order = RoundOrder(auth=wanted.auth, whole_block=True, paced=wanted.pace == "realtime")
+    records: list[RoundRecord] = []
+    try:
+        await links.lend(lent)
+        while not records or (until_key and records[-1].outcome != "key"):
+            if len(records) == _MOST_ATTEMPTS_FOR_A_KEY:
+                raise MeasurementFailed(f"{len(records)} rounds gave no key: {point.reason}")
+            records.append(record := await links.run_round(lent.id, order))
+            if record.outcome == "aborted" and wanted.fault == "none":
+                raise MeasurementFailed(f"a round was aborted: {record.reason}")
+            point.reason = record.reason or point.reason
+    except Refusal as refusal:
+        raise MeasurementFailed(str(refusal)) from None
+    return _sample(records)
+
+
+def _sample(records: Sequence[RoundRecord]) -> Sample:
+    def total(field: str) -> float:
+        return float(sum(getattr(record, field) for record in records))
+
+    def stage(name: str) -> list[float]:
+        return [record.stage_seconds[name] for record in records]
+
+    error_rates = [record.qber for record in records if record.qber is not None]
+    counts = ("signatures", "auth_key_bits", "round_trips", "classical_bytes")
+    sample = {
+        "seconds": total("wall_seconds"),
+        "key_bits": total("net_bits") + total("study_bits"),
+        "rounds_without_key": sum(record.outcome != "key" for record in records),
+        **({"qber": sum(error_rates) / len(error_rates)} if error_rates else {}),
+        **{field: total(field) for field in (*counts, "signing_seconds", "verifying_seconds")},
+        **{
+            f"{name}_seconds": sum(stage(name))
+            for name in ("authenticate", "transmit", "reconcile")
+        },
+        "modelled_seconds": total("modelled_seconds"),
+    }
+    if total("hashes"):
+        sample["most_hashes"] = max(record.hashes for record in records)
+        sample["longest_search_seconds"] = max(stage("reconcile"))
+    return sample

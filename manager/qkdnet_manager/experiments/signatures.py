@@ -1,0 +1,113 @@
+"""Times signature schemes by themselves, with no link."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, padding, rsa
+from pydantic import Field, field_validator
+
+from qkdnet._auth.catalog import SIGNATURES, canonical_method
+from qkdnet._auth.liboqs import oqs
+from qkdnet._network.fields import Settings, Whole, suggest
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    """`verify` takes a signature and a message, and raises unless they belong together."""
+
+    sign: Callable[[bytes], bytes]
+    verify: Callable[[bytes, bytes], None]
+    public_key_bytes: int
+    nist_category: int  # 0: a quantum computer breaks it
+    free: Callable[[], None] = lambda: None
+
+
+def _post_quantum(name: str) -> KeyPair:
+    scheme = oqs().Signature(name)
+    public_key = scheme.generate_keypair()
+
+    def verify(signature: bytes, message: bytes) -> None:
+        if not scheme.verify(message, signature, public_key):
+            raise RuntimeError(f"{name} refused its own signature")
+
+    return KeyPair(scheme.sign, verify, len(public_key), scheme.claimed_nist_level, scheme.free)
+
+
+def _classical(key: Any, public_key_bytes: int, *options: Any) -> KeyPair:
+    public = key.public_key()
+    return KeyPair(
+        lambda message: key.sign(message, *options),
+        lambda signature, message: public.verify(signature, message, *options),
+        public_key_bytes,
+        nist_category=0,
+    )
+
+
+def _rsa(bits: int) -> KeyPair:
+    pss = padding.PSS(padding.MGF1(hashes.SHA256()), padding.PSS.DIGEST_LENGTH)
+    return _classical(rsa.generate_private_key(65537, bits), bits // 8, pss, hashes.SHA256())
+
+
+def _ecdsa(curve: ec.EllipticCurve, digest: hashes.HashAlgorithm) -> KeyPair:
+    key = ec.generate_private_key(curve)
+    form = serialization.Encoding.X962, serialization.PublicFormat.UncompressedPoint
+    return _classical(key, len(key.public_key().public_bytes(*form)), ec.ECDSA(digest))
+
+
+_MULTIVARIATE = {
+    **{f"mayo-{level}": f"MAYO-{level}" for level in (1, 2, 3, 5)},
+    **{f"uov-{level.lower()}": f"OV-{level}" for level in ("Is", "Ip", "III", "V")},
+}
+SCHEMES: dict[str, Callable[[], KeyPair]] = {
+    **{
+        key: functools.partial(_post_quantum, name)
+        for key, name in (SIGNATURES | _MULTIVARIATE).items()
+    },
+    "rsa-2048": lambda: _rsa(2048),
+    "rsa-3072": lambda: _rsa(3072),
+    "ecdsa-p256": lambda: _ecdsa(ec.SECP256R1(), hashes.SHA256()),
+    "ecdsa-p384": lambda: _ecdsa(ec.SECP384R1(), hashes.SHA384()),
+    "ed25519": lambda: _classical(ed25519.Ed25519PrivateKey.generate(), 32),
+}
+
+
+class SignatureCase(Settings):
+    scheme: str
+    message_bytes: Whole = Field(default=100, ge=1, le=100_000_000)
+
+    @field_validator("scheme")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        for candidate in (name.lower(), canonical_method(name)):
+            if candidate in SCHEMES:
+                return candidate
+        raise ValueError(
+            f"{name[:40]!r} is not a signature scheme; {suggest(name.lower(), SCHEMES)}"
+        )
+
+
+def time_signature(case: SignatureCase) -> dict[str, float]:
+    """A new key pair and a new message each time, since some schemes' speed depends on both."""
+    # Hashing takes the same time whatever the bytes, so only the start need be random.
+    message = os.urandom(min(64, case.message_bytes)).ljust(case.message_bytes, b"m")
+    started = time.perf_counter()
+    keys = SCHEMES[case.scheme]()
+    generated = time.perf_counter()
+    signature = keys.sign(message)
+    signed = time.perf_counter()
+    keys.verify(signature, message)
+    verified = time.perf_counter()
+    keys.free()
+    return {
+        "key_generation_seconds": generated - started,
+        "signing_seconds": signed - generated,
+        "verifying_seconds": verified - signed,
+        "public_key_bytes": keys.public_key_bytes,
+        "signature_bytes": len(signature),
+        "nist_category": keys.nist_category,
+    }

@@ -1,0 +1,47 @@
+// What a link's card shows of its rounds: the funnel, the time per stage, and the table.
+
+import { element } from "./dom.js";
+import * as format from "./format.js";
+
+function bar(name, share, text) {
+  const fill = element("span", "", { className: "bar" });
+  fill.style.width = `${100 * Math.max(0, share)}%`;
+  const track = element("dd");
+  track.append(fill);
+  return [element("dt", name), track, element("dd", text)];
+}
+
+// The bars are logarithmic, since there are hundreds of pulses for each secret bit.
+export function funnel(round) {
+  const steps = [["Pulses sent", round.pulses], ["Clicks", round.detections], ["Sifted bits", round.sifted_bits]];
+  if (round.profile === "secure") {
+    const corrected = round.leaked_bits ? Math.max(0, round.sifted_bits - round.leaked_bits) : 0;
+    steps.push(["Less parities", corrected], ["Secret bits", round.secret_bits]);
+  } else {
+    steps.push(["Study key, not secret", round.study_bits]);
+  }
+  if (round.auth_key_bits) steps.push(["Net of pads", round.secret_bits - round.auth_key_bits]);
+  const share = (count) => Math.log1p(Math.max(0, count)) / Math.log1p(round.pulses || 1);
+  return steps.flatMap(([name, count]) => bar(name, share(count), format.count(count)));
+}
+
+export function stageTimes(round) {
+  const longest = Math.max(...Object.values(round.stage_seconds));
+  return Object.entries(round.stage_seconds).flatMap(([stage, seconds]) => bar(stage, seconds / longest, format.duration(seconds)));
+}
+
+export function tableRows(round) {
+  const texts = [
+    ...[round.number, round.profile === "secure" ? round.outcome : `${round.outcome} (study)`, round.auth],
+    ...[format.count(round.sifted_bits), format.percent(round.qber), format.count(round.leaked_bits), format.count(round.secret_bits)],
+    ...[round.stage_seconds.authenticate, round.wall_seconds].map(format.duration),
+  ];
+  const line = element("tr");
+  line.append(...texts.map((text) => element("td", text)));
+  line.cells[1].dataset.tone = round.outcome;
+  if (!round.reason) return [line];
+  const [note, cell] = [element("tr", "", { className: "note" }), element("td", "", { colSpan: texts.length })];
+  cell.append(element("p", `${round.reason}.`));
+  note.append(cell);
+  return [line, note];
+}

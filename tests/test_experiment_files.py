@@ -1,0 +1,137 @@
+"""Experiment definitions, statistics and the archive, with no network."""
+
+import numpy as np
+import pytest
+
+from harness import ROOT, link, within_five_sigma
+from qkdnet import SettingsError
+from qkdnet._auth.catalog import METHODS
+from qkdnet._network.reading import SettingsFile
+from qkdnet_manager.experiments import archive, reports
+from qkdnet_manager.experiments.definition import BUILT_IN, built_in, plan
+from qkdnet_manager.experiments.reports.auth_period import shortest_period
+from qkdnet_manager.experiments.results import Run
+from qkdnet_manager.experiments.statistics import Estimate, fit_line, mean, ratio
+
+SWEEP = """\
+link: {device: {preset: gys}}
+sweep:
+  length_km: [10, 2e1]
+  device.misalignment: [0.01]
+  auth: [Falcon-512, hybrid]
+"""
+
+
+def planned(text, quick=False):
+    return plan(SettingsFile(text.encode(), "x.yaml"), link(block_bits=5e4), quick)[1]
+
+
+def test_a_sweep_is_the_product_of_its_lists_over_the_links_own_settings():
+    (part,) = planned(SWEEP)
+    assert [tuple(point.settings.values()) for point in part.points] == [
+        (km, 0.01, auth) for km in (10, 20) for auth in ("falcon-512", "hybrid")
+    ]
+    setup = part.points[0].setup
+    assert (setup["block_bits"], setup["device"]) == (
+        50_000,
+        {"preset": "gys", "misalignment": 0.01},
+    )
+    assert (part.repetitions, planned(SWEEP, quick=True)[0].repetitions) == (10, 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            "hybrid",
+            "hybird",
+            "line 5: sweep.auth: 'hybird' is not an authentication method; did you mean 'hybrid'",
+        ),
+        (
+            "length_km",
+            "lenght_km",
+            "line 3: sweep.lenght_km: is not a setting; did you mean 'length_km'",
+        ),
+        ("[0.01]", "[0.7]", "line 4: sweep.device.misalignment: must be at most 0.5"),
+        ("device.misalignment", "device.noise", "line 4: sweep.device.noise: is not a setting"),
+        ("gys", "gyz", "line 1: link.device.preset: 'gyz' is not available"),
+        ("[10, 2e1]", "[]", "line 3: sweep.length_km: needs at least 1"),
+        ("[10, 2e1]", "[10, 1e1]", "the same point twice"),
+        ("[10, 2e1]", str(list(range(1001))), "gives 2002 points"),
+        ("length_km: [10, 2e1]", "between: [[bob, alice]]", "cannot change `between`"),
+        ("sweep:", "sweeps:", "line 2: sweeps: is not a setting; did you mean 'sweep'"),
+        (SWEEP, "title: empty", "sweep: is missing"),
+        (
+            SWEEP,
+            "measure: signatures\nsweep: {scheme: [rainbow]}",
+            "line 2: sweep.scheme: 'rainbow' is not",
+        ),
+        (
+            SWEEP,
+            "parts:\n- name: a\n  sweep: {length_km: [-1]}",
+            "line 3: parts[0].sweep.length_km: must be",
+        ),
+    ],
+)
+def test_a_bad_definition_names_its_line(old, new, expected):
+    with pytest.raises(SettingsError) as refusal:
+        planned(SWEEP.replace(old, new))
+    assert expected in str(refusal.value)
+
+
+def test_pq_auth_covers_the_poster_and_every_method_and_schedule():
+    _, poster, secure = plan(built_in("pq-auth"), link(length_km=40), quick=False)[1]
+    assert (len(poster.points), poster.repetitions) == (24, 100)
+    assert {point.setup.get("length_km") for point in poster.points} == {None}
+    assert {point.setup["length_km"] for point in secure.points} == {40}
+    assert len(secure.points) == 3 * len(METHODS)
+
+
+def blank_run(name, run_id="1"):
+    parts = plan(built_in(name), link(), quick=False)[1]
+    about = {"title": name, "description": "", "link": "a-b", "quick": False, "started_at": 0}
+    machine = dict.fromkeys(["processor", "cores", "memory_gib", "system", "load_at_start"])
+    machine |= {"instructions": [], "versions": {}}
+    return Run(id=run_id, built_in=name, total=1, environment=machine, parts=parts, **about)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_run_with_no_samples_has_a_report_and_the_docs_hold_a_full_run(name):
+    assert "is incomplete (running)" in reports.report(blank_run(name))
+    held = (ROOT / "docs/results" / name / "results.csv").read_text("utf-8-sig").splitlines()
+    assert len(held) == 1 + sum(len(part.points) for part in blank_run(name).parts)
+
+
+def test_the_archive_keeps_only_the_latest_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "MOST_RUNS", 2)
+    kept = archive.Archive(tmp_path / "runs.db")
+    for run_id in "abc":
+        kept.add(run := blank_run("auth-period", run_id))
+        kept.add_sample(run, (0, 1), run.parts[0].points[1], {"seconds": 2.0})
+    reopened = archive.Archive(tmp_path / "runs.db")
+    assert [run.id for run in reopened.summaries()] == ["c", "b"]
+    assert reopened.load("b").parts[0].points[1].samples == [{"seconds": 2.0}]
+    assert reopened.load("a") is None
+
+
+def test_intervals_cover_the_truth_95_times_in_100():
+    random, covered = np.random.default_rng(1), np.zeros(3)
+    xs = [1, 10, 100, 1000, 10_000, 100_000]
+    for _ in range(3000):
+        seconds = random.uniform(1, 2, 30)
+        line = [(5 + 0.01 * x) * random.normal(1, 0.01) for x in xs]
+        estimates = [
+            (mean(random.normal(3, 1, 4)), 3),
+            (ratio(7 * seconds + random.normal(0, 1, 30), seconds), 7),
+            (fit_line(xs, line)[1], 0.01),
+        ]
+        covered += [estimate.low < truth < estimate.high for estimate, truth in estimates]
+    assert all(within_five_sigma(count, 3000, 0.95) for count in covered)
+    assert mean([1.0]) == Estimate(mean=1)
+
+
+def test_the_shortest_period_is_just_long_enough_to_authenticate_its_own_bits():
+    fixed, per_bit = Estimate(mean=0.01), Estimate(mean=4e-7)
+    period = shortest_period(fixed, per_bit, 1.25e6).mean
+    assert period == pytest.approx(0.01 + 4e-7 * 1.25e6 * period)
+    assert shortest_period(fixed, per_bit, 3e6) is None
