@@ -36,7 +36,7 @@ def test_a_sweep_is_the_product_of_its_lists_over_the_links_own_settings():
         50_000,
         {"preset": "gys", "misalignment": 0.01},
     )
-    assert (part.repetitions, planned(SWEEP, quick=True)[0].repetitions) == (10, 2)
+    assert (part.repetitions, planned(SWEEP, quick=True)[0].repetitions) == (10, 4)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, Literal
 
+import msgspec
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, Field
 
@@ -33,7 +34,7 @@ class SenderStatus(BaseModel):
     handshakes: int
 
     def tuned_plan(self) -> Plan | None:
-        return Plan(**self.plan) if self.plan else None  # type: ignore[arg-type]
+        return msgspec.convert(self.plan, Plan) if self.plan else None
 
 
 class PoolStatus(BaseModel):

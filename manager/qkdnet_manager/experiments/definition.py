@@ -80,7 +80,7 @@ class Part(Sweep):
         if quick:
             changes = {name: getattr(self.quick, name) for name in self.quick.model_fields_set}
             changes |= {"link": self.link | self.quick.link, "sweep": self.sweep | self.quick.sweep}
-            part = self.model_copy(update={"repetitions": min(2, self.repetitions), **changes})
+            part = self.model_copy(update={"repetitions": min(4, self.repetitions), **changes})
         count = len(part.cases) * math.prod(map(len, part.sweep.values()))
         if count > MOST_POINTS or count * part.repetitions > MOST_SAMPLES:
             limits = f"{MOST_POINTS} points and {MOST_SAMPLES} samples"
