@@ -57,7 +57,7 @@ def test_the_link_is_shown_and_steered(page, network):
     expect(part(page, "times")).to_contain_text("authenticate")
     assert network.endpoints["manager"]["token"] not in page.url
 
-    page.get_by_label("Method").select_option("wegman-carter")
+    page.get_by_role("combobox", name="Method").select_option("wegman-carter")
     expect(part(page, "stock")).to_contain_text("Wegman–Carter reserve")
     page.get_by_label("At least").fill("1024")
     page.keyboard.press("Enter")

@@ -79,6 +79,12 @@ def test_a_bad_definition_names_its_line(old, new, expected):
     assert expected in str(refusal.value)
 
 
+def test_uneven_cases_show_every_setting_that_varies():
+    (part,) = planned("cases: [{length_km: 10}, {auth: hybrid}]")
+    expected = [{"length_km": 10, "auth": "ml-dsa-44"}, {"length_km": 25, "auth": "hybrid"}]
+    assert [point.settings for point in part.points] == expected
+
+
 def test_pq_auth_covers_the_poster_and_every_method_and_schedule():
     _, poster, secure = plan(built_in("pq-auth"), link(length_km=40), quick=False)[1]
     assert (len(poster.points), poster.repetitions) == (24, 100)

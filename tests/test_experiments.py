@@ -76,6 +76,38 @@ def test_a_bad_experiment_is_refused_before_anything_starts(tmp_path, name, mess
     assert not (tmp_path / "out").exists()
 
 
+def test_the_link_rate_falls_with_length_and_a_comparison_says_what_differs(network):
+    runs = [
+        finish(network, f"link: {{length_km: {km}}}\nsweep: {{auth: hybrid}}\nrepetitions: 2")
+        for km in (50, 100)
+    ]
+    for run in runs:
+        (point,) = run.parts[0].points
+        light_limit = sum(point.values("key_bits")) / sum(point.values("modelled_seconds"))
+        assert point.metrics["link_rate_bps"].mean <= light_limit * (1 + 1e-9)
+    assert light_limit < 6000
+    page = network.manager.get(
+        "/api/experiments/comparison.html", params={"run": [run.id for run in runs]}
+    )
+    assert "run 2, length_km 100" in page.text
+
+
+def test_a_sweep_that_burns_pads_finishes_and_leaves_the_reserve_usable(network):
+    burning = "{eve: {}, block_bits: 2e4, auth_reserve_bits: 2048, auth_schedule: per-stage}"
+    run = finish(network, f"link: {burning}\nsweep: {{auth: wegman-carter}}\nrepetitions: 6")
+    assert run.parts[0].points[0].values("key_bits") == [-640] * 6  # a hopeless round ends early
+    assert network.exchange(auth="wegman-carter")["outcome"] == "key"
+
+
+def finish(network, definition):
+    started = network.manager.post("/api/experiments", json={"definition": definition}).json()
+    path = f"/api/experiments/{started['id']}"
+    eventually(lambda: network.manager.get(path).json()["state"] != "running")
+    run = Run.model_validate_json(network.manager.get(f"{path}/results.json").content)
+    assert run.state == "finished", run.message
+    return run
+
+
 def test_methods_take_turns_after_a_warm_up(network):
     sweep = (
         "link: {block_bits: 2e4}\nsweep: {auth: [hybrid, falcon-512, dilithium2]}\nrepetitions: 4"

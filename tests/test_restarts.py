@@ -75,6 +75,8 @@ def test_stalled_services_stop_neither_keys_nor_records(tmp_path):
             services["alice"].suspend()
             services["bob"].resume()
             assert network.fetch(drawn) == drawn
+            services["manager"].resume()
+            assert network.manager.post("/api/links/alice-bob/exchanges").status_code == 503
         finally:
             for service in services.values():
                 service.resume()

@@ -162,7 +162,9 @@ def test_wegman_carter_pays_from_its_reserve_runs_dry_and_recovers(network):
     dry = eventually(lambda: (link := network.link())["state"] == "reserve-dry" and link)
     assert "any other method" in dry["reason"]
     assert dry["pools"]["alice"]["reserve_bits"] == 1024 - 2 * 384
-    network.patch(eve=None)
+    network.patch(eve=None, auth_schedule="per-message")
+    assert "raise auth_reserve_bits" in network.exchange()["reason"]
+    network.patch(auth_schedule="once")
     assert network.exchange()["outcome"] == "aborted"
     assert network.exchange(auth="falcon-512")["stored_bits"] >= 256
     eventually(lambda: network.link()["key_rate_bps"] > 0)

@@ -1,6 +1,7 @@
 """`qkdnet experiment`: has a manager run an experiment, and writes its results."""
 
 import contextlib
+import signal
 import subprocess
 import sys
 import tempfile
@@ -41,6 +42,10 @@ def conduct(
             raise SettingsError(f"there is no link '{link_id}'; {suggest(link_id, links)}")
         plan(file, links[link_id] if link_id else network.links[0], quick)
     out.mkdir(parents=True, exist_ok=True)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
     with contextlib.ExitStack() as held:
         state = network if isinstance(network, Path) else held.enter_context(_own_network(network))

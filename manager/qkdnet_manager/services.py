@@ -11,7 +11,8 @@ from qkdnet_manager.history import History
 
 _POLL_SECONDS = 0.5
 _CALL_SECONDS = 4.0
-_EXCHANGE_SECONDS = 3600.0
+_EXCHANGE_SECONDS = 86_400.0
+_STALL_CHECK_SECONDS = 10.0
 
 
 class WatchedService:
@@ -50,8 +51,15 @@ class WatchedService:
 
     async def exchange(self, link_id: str, exchange: RoundOrder) -> RoundRecord:
         path, body = ("control", "links", link_id, "exchanges"), exchange.model_dump_json()
-        reply = await self._client.call("POST", path, body, seconds=_EXCHANGE_SECONDS)
-        return RoundRecord.model_validate_json(reply.content)
+        call = asyncio.create_task(self._client.call("POST", path, body, seconds=_EXCHANGE_SECONDS))
+        try:
+            # A round may take long, but not if its sender has stopped answering polls too.
+            while not (await asyncio.wait([call], timeout=_STALL_CHECK_SECONDS))[0]:
+                if self.problem:
+                    raise CallFailed(self.problem)
+            return RoundRecord.model_validate_json(call.result().content)
+        finally:
+            call.cancel()
 
     async def _poll(self) -> ServiceReport:
         poll = Poll(stored_rounds=self._stored_rounds).model_dump_json()

@@ -3,12 +3,13 @@
 import asyncio
 import contextlib
 import logging
+from typing import NamedTuple
 
 import msgspec
 from prometheus_client import Counter
 
 from qkdnet._auth.catalog import WEGMAN_CARTER
-from qkdnet._auth.wegman_carter import RESERVE_DRY, least_reserve_bytes, most_reserve_bytes
+from qkdnet._auth.wegman_carter import RESERVE_DRY, reserve_bytes_needed
 from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import plan_for_exchange, tuned_plan
@@ -29,6 +30,13 @@ _SECONDS_AN_EXCHANGE_WAITS = 3.0
 
 _ROUNDS = Counter("qkdnet_rounds", "Rounds that this node sent.", ["link", "outcome", "auth"])
 _STAGE_SECONDS = Counter("qkdnet_stage_seconds", "Their wall time.", ["link", "stage"])
+
+
+class _Obstacle(NamedTuple):
+    """Why no round can run."""
+
+    state: LinkState
+    reason: str
 
 
 class SendingLink:
@@ -103,11 +111,8 @@ class SendingLink:
         if link is not self._end.link:
             return 0.0
         self._plan = plan
-        if keys == RESERVE_DRY:
-            self._enter("reserve-dry", RESERVE_DRY)
-            return _IDLE_SECONDS
-        if isinstance(keys, str):
-            self._enter("unreachable", keys)
+        if isinstance(keys, _Obstacle):
+            self._enter(*keys)
             return _RETRY_SECONDS
         if link.pace == "manual":
             self._enter("idle")
@@ -127,7 +132,7 @@ class SendingLink:
         method = request.auth or link.auth
         keys = await self._prepare(method)
         plan = await asyncio.to_thread(self._plan_exchange, link, request, method)
-        if plan and link is self._end.link and not isinstance(keys, str):
+        if plan and link is self._end.link and isinstance(keys, RoundKeys):
             record = await self._run(self._new_round(plan, keys, level=False, paced=request.paced))
             await self._sync()  # confirms the deposit, so the receiver can issue from it at once
             return record
@@ -139,7 +144,7 @@ class SendingLink:
         if plan is None:
             reason = f"no block that this link allows gives {request.bits:,} bits"
             return unrun.aborted(reason).model_copy(update={"outcome": "no-key", "auth": method})
-        reason = keys if isinstance(keys, str) else "the link's settings changed"
+        reason = keys.reason if isinstance(keys, _Obstacle) else "the link's settings changed"
         return unrun.aborted(reason).model_copy(update={"auth": method})
 
     def _plan_exchange(self, link: Link, request: RoundOrder, method: str) -> Plan | None:
@@ -149,19 +154,26 @@ class SendingLink:
             return plan_for_exchange(link, request.bits)
         # The reserve takes its share first, and the pool keeps whole bytes.
         refill = max(0, link.auth_reserve_bits // 8 - self._end.pool.reserve.level)
-        refill += most_reserve_bytes(link.auth_schedule) if method == WEGMAN_CARTER else 0
+        refill += reserve_bytes_needed(link.auth_schedule) if method == WEGMAN_CARTER else 0
         return plan_for_exchange(link, 8 * (refill + -(-request.bits // 8)))
 
-    async def _prepare(self, method: str) -> RoundKeys | str:
-        """The next round's keys, or why no round can run."""
+    async def _prepare(self, method: str) -> RoundKeys | _Obstacle:
         try:
             if problem := await self._sync():
-                return problem
+                return _Obstacle("unreachable", problem)
             keys = await self._end.round_keys(method)
         except (OutOfStep, StoreUnavailable) as error:
-            return str(error)
-        least = least_reserve_bytes(self._end.link.auth_schedule)
-        return RESERVE_DRY if keys.pads and len(keys.pads.data) < least else keys
+            return _Obstacle("unreachable", str(error))
+        link = self._end.link
+        needed = reserve_bytes_needed(link.auth_schedule)
+        if keys.pads is None or len(keys.pads.data) >= needed:
+            return keys
+        if link.auth_reserve_bits < 8 * needed:
+            remedy = f"raise auth_reserve_bits to {8 * needed} or more"
+            return _Obstacle(
+                "reserve-dry", f"the reserve is too small for {link.auth_schedule}; {remedy}"
+            )
+        return _Obstacle("reserve-dry", RESERVE_DRY)
 
     def _new_round(
         self, plan: Plan, keys: RoundKeys, *, level: bool, paced: bool = False

@@ -13,22 +13,21 @@ from qkdnet._auth.catalog import WEGMAN_CARTER
 from qkdnet._auth.methods import AuthenticationError, Authenticator
 
 _WORD = 16
-# The fewest and most tags each way. With `per-message` they depend on Cascade's round trips.
-_TAGS_EACH_WAY = {"once": (1, 1), "per-stage": (3, 3), "per-message": (6, 200)}
+# With `per-message` the number depends on Cascade's round trips, and this is a generous one.
+_TAGS_EACH_WAY = {"once": 1, "per-stage": 3, "per-message": 200}
 
-RESERVE_DRY = "the Wegman–Carter reserve is dry; one round under any other method refills it"
+RESERVE_DRY = (
+    "the Wegman–Carter reserve is dry; a round that gives key under any other method refills it"
+)
 
 
 class ReserveDry(AuthenticationError):
     """No pad is left."""
 
 
-def least_reserve_bytes(schedule: str) -> int:
-    return _WORD * (1 + 2 * _TAGS_EACH_WAY[schedule][0])
-
-
-def most_reserve_bytes(schedule: str) -> int:
-    return _WORD * (1 + 2 * _TAGS_EACH_WAY[schedule][1])
+def reserve_bytes_needed(schedule: str) -> int:
+    """For one round. With less, it would burn pads and then fail."""
+    return _WORD * (1 + 2 * _TAGS_EACH_WAY[schedule])
 
 
 class WegmanCarter(Authenticator):

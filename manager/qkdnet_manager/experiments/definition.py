@@ -87,7 +87,7 @@ class Part(Sweep):
             raise FieldProblem(["sweep"], f"gives {count} points; a part may have {limits}")
 
         if self.start_from == "defaults":
-            link = Link.model_validate(link.model_dump(include=_POOL_SETTINGS))
+            link = with_default_physics(link)
         points = [
             part._point(link, number, dict(zip(part.sweep, values, strict=True)))
             for number in range(len(part.cases))
@@ -116,7 +116,8 @@ class Part(Sweep):
             raise FieldProblem(
                 self._origin(case, problem.path), str(problem).split(": ", 1)[-1]
             ) from None
-        return Point(settings={key: _dig(full, key) for key in varied}, setup=chosen)
+        names = [field_name(key) for varying in (*self.cases, swept) for key in varying]
+        return Point(settings={name: _dig(full, name) for name in names}, setup=chosen)
 
     def _origin(self, case: int, path: tuple[str | int, ...]) -> list[str | int]:
         """Where in the file the setting at `path` of a link was given."""
@@ -155,6 +156,10 @@ class Experiment(Part):
         return self
 
 
+def with_default_physics(link: Link) -> Link:
+    return Link.model_validate(link.model_dump(include=_POOL_SETTINGS))
+
+
 def built_in(name: str) -> SettingsFile:
     if name not in BUILT_IN:
         raise SettingsError(f"there is no experiment '{name[:80]}'; {suggest(name, BUILT_IN)}")
@@ -187,5 +192,5 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 
 def _dig(settings: Any, dotted: str) -> Any:
     for step in dotted.split("."):
-        settings = settings and settings[step]
+        settings = settings.get(step) if isinstance(settings, dict) else None
     return settings

@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
+from qkdnet._network.model import patched
 from qkdnet._network.reading import SettingsFile
 from qkdnet._service.web import Refusal
 from qkdnet_manager.experiments.archive import Archive
@@ -86,6 +87,8 @@ class Lab:
         state, message = run.state, None
         try:
             async with asyncio.timeout(QUICK_SECONDS if run.quick else None):
+                # Even a part that needs no link should not share the processor with its rounds.
+                await self._links.lend(patched(self._links.find(run.link), {"pace": "manual"}))
                 for number in range(len(run.parts)):
                     await self._conduct_part(run, number)
             state = "finished"
@@ -93,7 +96,7 @@ class Lab:
             state, message = "finished", "a quick run's time was up before its last points"
         except asyncio.CancelledError:
             state = "cancelled"
-        except MeasurementFailed as failure:
+        except (MeasurementFailed, Refusal) as failure:
             state, message = "failed", str(failure)
         except Exception:
             logging.exception("run %s failed", run.id)

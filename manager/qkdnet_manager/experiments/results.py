@@ -14,6 +14,7 @@ RunState = Literal["running", "finished", "cancelled", "failed"]
 
 # Each is a ratio of two totals, which weights a slow sample as much as it slowed the link.
 _RATIOS = {
+    "link_rate_bps": ("key_bits", "link_seconds"),
     "key_rate_bps": ("key_bits", "seconds"),
     "authentication_share": ("authenticate_seconds", "seconds"),
 }
@@ -33,6 +34,10 @@ class Point(BaseModel):
         return [sample[metric] for sample in self.samples if metric in sample]
 
     def summarise(self) -> None:
+        for sample in filter(lambda sample: "modelled_seconds" in sample, self.samples):
+            # A device distils one block while it collects the next, so the slower sets the pace.
+            distilling = sample["seconds"] - sample["transmit_seconds"]
+            sample["link_seconds"] = max(sample["modelled_seconds"], distilling)
         names = dict.fromkeys(name for sample in self.samples for name in sample)
         self.metrics = {
             name: ratio(*map(self.values, pair))

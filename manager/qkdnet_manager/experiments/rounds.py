@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
-from qkdnet._network.model import Link
+from qkdnet._auth.catalog import PRE_SHARED_KEY, WEGMAN_CARTER
+from qkdnet._auth.wegman_carter import reserve_bytes_needed
+from qkdnet._network.model import Link, patched
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import RoundOrder
-from qkdnet._service.web import Refusal
+from qkdnet_manager.experiments.definition import with_default_physics
 from qkdnet_manager.experiments.results import Point, Sample
 from qkdnet_manager.links import Links
 
@@ -23,18 +25,28 @@ async def measure_rounds(links: Links, point: Point, until_key: bool) -> Sample:
     lent = Link.model_validate(point.setup | {"pace": "manual", "auth": None})
     order = RoundOrder(auth=wanted.auth, whole_block=True, paced=wanted.pace == "realtime")
     records: list[RoundRecord] = []
-    try:
+    while not records or (until_key and records[-1].outcome != "key"):
+        if len(records) == _MOST_ATTEMPTS_FOR_A_KEY:
+            raise MeasurementFailed(f"{len(records)} rounds gave no key: {point.reason}")
+        await _top_up_reserve(links, wanted)
         await links.lend(lent)
-        while not records or (until_key and records[-1].outcome != "key"):
-            if len(records) == _MOST_ATTEMPTS_FOR_A_KEY:
-                raise MeasurementFailed(f"{len(records)} rounds gave no key: {point.reason}")
-            records.append(record := await links.run_round(lent.id, order))
-            if record.outcome == "aborted" and wanted.fault == "none":
-                raise MeasurementFailed(f"a round was aborted: {record.reason}")
-            point.reason = record.reason or point.reason
-    except Refusal as refusal:
-        raise MeasurementFailed(str(refusal)) from None
+        records.append(record := await links.run_round(lent.id, order))
+        if record.outcome == "aborted" and wanted.fault == "none":
+            raise MeasurementFailed(f"a round was aborted: {record.reason}")
+        point.reason = record.reason or point.reason
+    await _top_up_reserve(links, wanted)
     return _sample(records)
+
+
+async def _top_up_reserve(links: Links, link: Link) -> None:
+    """Attacks and studies spend pads and earn none. An unmeasured round on a clean link repays."""
+    needed = max(link.auth_reserve_bits // 2, 8 * reserve_bytes_needed(link.auth_schedule))
+    if link.auth != WEGMAN_CARTER or needed > link.auth_reserve_bits:
+        return
+    report = links.nodes[link.sender].report
+    if report and report.pools[link.id].reserve_bits < needed:
+        await links.lend(patched(with_default_physics(link), {"pace": "manual"}))
+        await links.run_round(link.id, RoundOrder(auth=PRE_SHARED_KEY, bits=8))
 
 
 def _sample(records: Sequence[RoundRecord]) -> Sample:

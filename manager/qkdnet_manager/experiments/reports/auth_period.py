@@ -105,6 +105,7 @@ def sections(run: Run) -> Iterator[Section]:
             "highest, however slow the signature. That points to a cost of handling the bits in "
             "its script, and not to the schemes. Here the bits are packed and hashed once, so the "
             "period barely depends on the rate. What is left differs with the processor and the "
-            "implementation; liboqs uses AVX2 code for all three families.",
+            "implementation; liboqs uses AVX2 code for all three families. The thesis does "
+            "not say which hash its SPHINCS+ used; SHAKE is used here.",
         ],
     )

@@ -95,7 +95,8 @@ def _noise(part: PartResult) -> Section:
         [
             "Each sample is one 128-bit key, with every round that was discarded on the way to "
             "it. No error is corrected here. Mono signs twice, and only a round that succeeded. "
-            "Multi signs four times in every round, so noise multiplies its cost and not mono's.",
+            "Multi signs four times in every round, so noise multiplies its cost and not mono's. "
+            "Mono still hashes a discarded round's messages, which shows beside a fast signature.",
             lines(
                 "Authentication time for one key (the thesis's Figure 2)",
                 _curves(points_, qber, _milliseconds("authenticate_seconds")),
@@ -111,7 +112,8 @@ def _noise(part: PartResult) -> Section:
             "thesis simulates both parties in one Python script on an Apple M1 Pro, while these "
             "rounds cross real services over HTTP. Its Falcon-512 also takes about 8 ms for the "
             "two signatures (its Table 5), far longer than liboqs's AVX2 code. The thesis's text "
-            "gives only the figures quoted, and not how many errors it corrected for them.",
+            "gives only the figures quoted, and not how many errors it corrected for them, "
+            "nor which hash its SPHINCS+ used.",
         ],
     )
 

@@ -138,21 +138,29 @@ def _secure(part: PartResult) -> Section:
             else None
         )
         return [
-            *(auth, schedule, len(point.samples), figure(metrics["key_rate_bps"], 1e-3)),
+            *(auth, schedule, len(point.samples)),
+            *(figure(metrics[rate], 1e-3) for rate in ("link_rate_bps", "key_rate_bps")),
             100 if is_baseline else figure(share, 100),
             figure(metrics["authenticate_seconds"], 1e3),
             *(number(round(metrics[name].mean)) for name in ("signatures", "auth_key_bits")),
         ]
 
-    header = ["Method", "Schedule", "Samples", "Net key rate, kb/s", "% of aes-gcm-psk, once"]
+    header = [
+        "Method",
+        "Schedule",
+        "Samples",
+        "Link rate, kb/s",
+        "Throughput, kb/s",
+        "Throughput, % of the first row",
+    ]
     header += ["Authenticating, ms", "Tags", "Key spent, bits"]
     return Section(
         "Past the poster: the full secure pipeline",
         [
             "These rounds are corrected, verified, amplified to the finite-key length and stored "
-            "at both ends. They run unpaced, so every millisecond of authentication shows in the "
-            "rate. A link in real time hides up to a second of it behind its next round's light.",
+            "at both ends.",
             sweep.describe_setup(part),
+            sweep.plot(part, "link_rate_bps"),
             sweep.plot(part, "key_rate_bps"),
             sweep.plot(part, "authenticate_seconds"),
             "Authentication time includes hashing the round's messages at both ends, which every "

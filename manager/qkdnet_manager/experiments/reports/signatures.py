@@ -17,9 +17,9 @@ PAPER_LINES = {
     "Dilithium 4": (0.1384, 3.216, 0.05348, 3.211),
     "falcon-512": (3.923, 3.233, 0.03987, 3.225),
     "falcon-1024": (8.4, 3.216, 0.08054, 3.215),
-    "Rainbow Ia Cyclic": (1.14, 0.5265, 1.271, 0.5135),
-    "Rainbow Ia Classic": (1.146, 0.5311, 1.129, 0.5143),
-    "Rainbow Vc Cyclic": (19.23, 1.181, 22.67, 1.135),
+    "Rainbow Ia Cyclic (broken since)": (1.14, 0.5265, 1.271, 0.5135),
+    "Rainbow Ia Classic (broken since)": (1.146, 0.5311, 1.129, 0.5143),
+    "Rainbow Vc Cyclic (broken since)": (19.23, 1.181, 22.67, 1.135),
 }
 PAPER_ATTACK_COSTS = [
     ("Qubits", "Falcon-512", "Dilithium 2", "12 more"),

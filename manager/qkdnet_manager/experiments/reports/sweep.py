@@ -10,10 +10,11 @@ from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 from qkdnet_manager.experiments.statistics import Estimate
 
-# By kind of part: each metric's heading and the factor to its unit. The first two are plotted.
+# By kind of part: each metric's heading and the factor to its unit. The first three are plotted.
 COLUMNS = {
     "rounds": {
-        "key_rate_bps": ("Net key rate, kb/s", 1e-3),
+        "link_rate_bps": ("Link rate, kb/s", 1e-3),
+        "key_rate_bps": ("Throughput, kb/s", 1e-3),
         "authenticate_seconds": ("Authenticating, ms", 1e3),
         "key_bits": ("Net bits", 1.0),
         "qber": ("QBER, %", 100.0),
@@ -36,36 +37,49 @@ def sections(run: Run) -> Iterator[Section]:
 
 
 def comparison(runs: list[Run]) -> Iterator[Section]:
-    merged: dict[tuple[str, str], PartResult] = {}
+    alike: defaultdict[tuple[str, str], dict[int, PartResult]] = defaultdict(dict)
     for number, run in enumerate(runs, start=1):
-        for part in run.parts:
-            empty = part.model_copy(update={"points": [], "title": f"Part: {part.name}"})
-            merged.setdefault((part.name, part.measure), empty).points.extend(
-                point.model_copy(update={"settings": point.settings | {"run": f"run {number}"}})
-                for point in part.measured()
-            )
-    return map(section, merged.values())
+        for part in filter(PartResult.measured, run.parts):
+            alike[part.name, part.measure][number] = part
+    for (name, _), parts in alike.items():
+        setups = {number: _shared_setup(part) for number, part in parts.items()}
+        points = []
+        for number, part in parts.items():
+            own = [
+                f"{key} {_text(value)}"
+                for key, value in setups[number].items()
+                if any(other.get(key) != value for other in setups.values())
+            ]
+            label = ", ".join([f"run {number}", *own])
+            points += [
+                p.model_copy(update={"settings": p.settings | {"run": label}})
+                for p in part.measured()
+            ]
+        yield section(part.model_copy(update={"points": points, "title": f"Part: {name}"}))
 
 
 def section(part: PartResult) -> Section:
     if not part.measured():
         return Section(part.title, ["Nothing was measured."])
-    plots = [plot(part, metric) for metric in list(COLUMNS[part.measure])[:2]]
+    plots = [plot(part, metric) for metric in list(COLUMNS[part.measure])[:3]]
     return Section(part.title, [describe_setup(part), *plots, table(part), *_troubles(part)])
 
 
 def describe_setup(part: PartResult) -> str | None:
     if part.measure != "rounds":
         return None
-    first, *others = (point.setup for point in part.measured())
-    shared = {
-        k: v for k, v in first.items() if k != "between" and all(o.get(k) == v for o in others)
-    }
-    settings = ", ".join(f"{key} {_text(value)}" for key, value in shared.items())
+    settings = ", ".join(f"{key} {_text(value)}" for key, value in _shared_setup(part).items())
     return (
-        f"The link had the default settings, except: {settings}. A rate is the key made, less any "
-        "that the tags used up, over the rounds' wall time."
+        f"Apart from what varies, the link had the default settings and: {settings}. The link rate "
+        "is what a device would deliver that distils one block while it collects the next, so the "
+        "slower of the light and the distilling sets it. Throughput is key over this emulator's "
+        "wall time, in which every millisecond shows. Both are net of key that the tags used up."
     )
+
+
+def _shared_setup(part: PartResult) -> dict[str, Any]:
+    first, *others = (point.setup for point in part.measured())
+    return {k: v for k, v in first.items() if k != "between" and all(o.get(k) == v for o in others)}
 
 
 def table(part: PartResult) -> Table:
