@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from qkdnet._network.fields import slug
 from qkdnet._network.model import Network
-from qkdnet_cli.access import CONTAINER_ACCESS
+from qkdnet._service.endpoints import CONTAINER_ACCESS
 from qkdnet_cli.containers import (
     ACCESS,
     NETWORK_FILE,

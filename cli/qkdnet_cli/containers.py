@@ -5,8 +5,9 @@ from pathlib import Path
 
 from qkdnet._network.fields import slug
 from qkdnet._network.reading import load_network
+from qkdnet._service.endpoints import ENDPOINTS_FILE
 from qkdnet._service.files import write_private
-from qkdnet_cli.access import ENDPOINTS_FILE, grant_access, welcome
+from qkdnet_cli.access import grant_access, welcome
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import LOOPBACK, container_layout
 from qkdnet_cli.provisioning import provision

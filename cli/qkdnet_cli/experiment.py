@@ -2,11 +2,9 @@
 
 import contextlib
 import signal
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +13,11 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
 from qkdnet._network.fields import suggest
-from qkdnet._network.model import Network
+from qkdnet._network.model import Network, patched
 from qkdnet._network.problems import SettingsError
 from qkdnet._network.reading import SettingsFile
 from qkdnet._service.config import StateError
-from qkdnet_cli.access import ENDPOINTS_FILE, Endpoints, running_endpoints
+from qkdnet.testing import RunningNetwork, local_network
 from qkdnet_manager.experiments import reports
 from qkdnet_manager.experiments.definition import BUILT_IN, built_in, plan
 from qkdnet_manager.experiments.results import Run, RunSummary, as_csv
@@ -48,12 +46,18 @@ def conduct(
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
     with contextlib.ExitStack() as held:
-        state = network if isinstance(network, Path) else held.enter_context(_own_network(network))
-        manager = held.enter_context(_client(running_endpoints(state)))
+        live = (
+            RunningNetwork(network)
+            if isinstance(network, Path)
+            else held.enter_context(_own_network(network))
+        )
+        manager = held.enter_context(_client(live))
         try:
             response = manager.post("experiments", json=order | {"link": link_id, "quick": quick})
         except httpx.TransportError:
-            raise StateError(f"the manager of {state} does not answer; is it running?") from None
+            raise StateError(
+                f"the manager of {live.state} does not answer; is it running?"
+            ) from None
         if not response.is_success:
             raise SettingsError(response.json()["message"])
         _set_earlier_results_aside(out)
@@ -125,36 +129,16 @@ def _set_earlier_results_aside(out: Path) -> None:
         print(f"The results that were in {out} are now in {folder}", file=sys.stderr)
 
 
-def _client(endpoints: Endpoints) -> httpx.Client:
+def _client(network: RunningNetwork) -> httpx.Client:
     return httpx.Client(
-        base_url=f"{endpoints.manager.url}/api",
-        headers={"Authorization": f"Bearer {endpoints.manager.token}"},
+        base_url=f"{network.manager_url}/api",
+        headers={"Authorization": f"Bearer {network.manager_token}"},
         trust_env=False,
         timeout=30,
     )
 
 
-@contextlib.contextmanager
-def _own_network(network: Network) -> Iterator[Path]:
+def _own_network(network: Network) -> contextlib.AbstractContextManager[RunningNetwork]:
     print("Starting a network for the experiment", file=sys.stderr)
-    idle = network.model_dump(mode="json", exclude_unset=True)
-    idle["links"] = [link | {"pace": "manual"} for link in idle["links"]]
-    with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
-        state, file = Path(folder), Path(folder, "network.json")
-        file.write_text(Network.model_validate(idle).model_dump_json(exclude_unset=True), "utf-8")
-        command = [sys.executable, "-P", "-m", "qkdnet_cli", "up", str(file), "--state", folder]
-        # In a session of its own, so that Ctrl-C leaves it running until the results are fetched.
-        with subprocess.Popen(
-            [*command, "--port", "0", "--exit-with-stdin"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        ) as process:
-            try:
-                while not (state / ENDPOINTS_FILE).exists():
-                    if process.poll() is not None:
-                        raise StateError("the experiment's network did not start")
-                    time.sleep(0.05)
-                yield state
-            finally:
-                process.terminate()
+    idle = tuple(patched(link, {"pace": "manual"}) for link in network.links)
+    return local_network(network.model_copy(update={"links": idle}))

@@ -1,68 +1,51 @@
-"""`qkdnet key`: the three ETSI GS QKD 014 calls, made with an SAE's own certificate."""
+"""`qkdnet key`: the three ETSI GS QKD 014 calls, printed in the standard's own JSON."""
 
+import base64
+import dataclasses
 import itertools
-import ssl
+import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
-import httpx
-
-from qkdnet._network.fields import suggest
+from qkdnet import Key
 from qkdnet._service.config import StateError
-from qkdnet_cli.access import running_endpoints
-
-
-class KeyCallFailed(Exception):
-    """The node refused, or did not answer."""
+from qkdnet._service.endpoints import running_endpoints
+from qkdnet.testing import RunningNetwork
 
 
 class SaePair:
     """A master and a slave. One that is not named is the first SAE that could take the part."""
 
     def __init__(self, state: Path, master: str | None, slave: str | None) -> None:
-        self._endpoints = running_endpoints(state)
-        nodes = self._endpoints.nodes
-        self._homes = {sae: name for name, node in nodes.items() for sae in node.saes}
+        self._network, endpoints = RunningNetwork(state), running_endpoints(state)
         for sae in filter(None, (master, slave)):
-            if sae not in self._homes:
-                raise StateError(f"there is no SAE '{sae}'; {suggest(sae, self._homes)}")
+            self._network.connection(sae)  # refuses an unknown name
         pairs = [
             pair
-            for ends in self._endpoints.links
+            for ends in endpoints.links
             for near, far in (ends, ends[::-1])
-            for pair in itertools.product(nodes[near].saes, nodes[far].saes)
+            for pair in itertools.product(endpoints.nodes[near].saes, endpoints.nodes[far].saes)
             if master in (None, pair[0]) and slave in (None, pair[1])
         ]
         if not (pairs or (master and slave)):
-            raise StateError(
-                "keys need SAEs at both ends of a link; add `saes` to the network file"
-            )
+            raise StateError("keys need SAEs at both ends of a link; add `saes` to the network")
         self._master, self._slave = (master, slave) if master and slave else pairs[0]
 
-    def status(self) -> Any:
-        return self._call(self._master, self._slave, "status", None)
+    def status(self) -> dict[str, Any]:
+        with self._network.client(self._master) as client:
+            fields = dataclasses.asdict(client.status(self._slave))
+        return {re.sub("(kme|sae)_id", lambda m: m[0].upper(), k): v for k, v in fields.items()}
 
-    def get(self, number: int, size: int) -> Any:
-        return self._call(self._master, self._slave, "enc_keys", {"number": number, "size": size})
+    def get(self, number: int, size: int) -> dict[str, Any]:
+        with self._network.client(self._master) as client:
+            return _container(client.get_keys(self._slave, number=number, size=size))
 
-    def fetch(self, key_ids: list[str]) -> Any:
-        body = {"key_IDs": [{"key_ID": key_id} for key_id in key_ids]}
-        return self._call(self._slave, self._master, "dec_keys", body)
+    def fetch(self, key_ids: list[str]) -> dict[str, Any]:
+        with self._network.client(self._slave) as client:
+            return _container(client.fetch_keys(self._master, key_ids))
 
-    def _call(self, own: str, other: str, route: str, body: Any) -> Any:
-        node = self._endpoints.nodes[self._homes[own]]
-        url = f"{node.kme}/api/v1/keys/{quote(other, safe='')}/{route}"
-        try:
-            context = ssl.create_default_context(cafile=self._endpoints.ca)
-            context.load_cert_chain(node.saes[own].cert, node.saes[own].key)
-        except OSError as error:
-            raise StateError(f"{own}'s certificate files cannot be used: {error}") from None
-        try:
-            with httpx.Client(verify=context, trust_env=False, timeout=30) as client:
-                response = client.request("POST" if body else "GET", url, json=body)
-        except httpx.TransportError as error:
-            raise KeyCallFailed(f"{node.kme} does not answer: {error}") from None
-        if not response.is_success:
-            raise KeyCallFailed(f"{response.status_code}: {response.json()['message']}")
-        return response.json()
+
+def _container(keys: list[Key]) -> dict[str, Any]:
+    return {
+        "keys": [{"key_ID": key.id, "key": base64.b64encode(key.value).decode()} for key in keys]
+    }

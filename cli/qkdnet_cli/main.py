@@ -232,9 +232,10 @@ def _network(file: Path | None) -> "Network":
 
 @contextlib.contextmanager
 def _sae_pair(state: Path, master: str | None, slave: str | None) -> Iterator["SaePair"]:
-    from qkdnet_cli.keys import KeyCallFailed, SaePair
+    from qkdnet import KeyServiceError
+    from qkdnet_cli.keys import SaePair
 
-    with _explaining(KeyCallFailed, status=REFUSED), _explaining():
+    with _explaining(KeyServiceError, status=REFUSED), _explaining():
         yield SaePair(state, master, slave)
 
 

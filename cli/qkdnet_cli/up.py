@@ -12,8 +12,9 @@ import httpx
 
 from qkdnet._network.fields import slug
 from qkdnet._network.model import Network
+from qkdnet._service.endpoints import ENDPOINTS_FILE, Endpoints, ManagerEndpoint
 from qkdnet_cli import preflight
-from qkdnet_cli.access import ENDPOINTS_FILE, Endpoints, ManagerEndpoint, grant_access, welcome
+from qkdnet_cli.access import grant_access, welcome
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import Layout, ports_needed, process_layout
 from qkdnet_cli.provisioning import provision

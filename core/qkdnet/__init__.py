@@ -1,10 +1,40 @@
 """An emulator for quantum key distribution networks.
 
-The names in `__all__` are the public API. Every module that starts with an underscore is private.
+The names in `__all__`, here and in `qkdnet.testing`, are the public API. Every module that starts
+with an underscore is private.
 """
 
+from qkdnet._client.calls import Key, Status
+from qkdnet._client.clients import AsyncKeyClient, KeyClient
+from qkdnet._client.errors import (
+    BadRequest,
+    KeyNotFound,
+    KeyServiceError,
+    KeysUnavailable,
+    KmeUnreachable,
+    NotAuthorised,
+    OutcomeUnknown,
+    UntrustedConnection,
+)
 from qkdnet._network.model import Link, Network
 from qkdnet._network.problems import SettingsError
 from qkdnet._network.reading import load_network
 
-__all__ = ["Link", "Network", "SettingsError", "load_network"]
+__all__ = [
+    "AsyncKeyClient",
+    "BadRequest",
+    "Key",
+    "KeyClient",
+    "KeyNotFound",
+    "KeyServiceError",
+    "KeysUnavailable",
+    "KmeUnreachable",
+    "Link",
+    "Network",
+    "NotAuthorised",
+    "OutcomeUnknown",
+    "SettingsError",
+    "Status",
+    "UntrustedConnection",
+    "load_network",
+]

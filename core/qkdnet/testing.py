@@ -1,0 +1,76 @@
+"""A real network for an application's own tests. With pytest, use the fixture `qkd_network`."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from qkdnet._client.clients import AsyncKeyClient, KeyClient
+from qkdnet._network.fields import suggest
+from qkdnet._network.model import Network, default_network, patched
+from qkdnet._service.config import StateError
+from qkdnet._service.endpoints import ENDPOINTS_FILE, running_endpoints
+
+__all__ = ["RunningNetwork", "local_network"]
+
+
+class RunningNetwork:
+    """The network that runs from a state folder, whoever started it."""
+
+    def __init__(self, state: str | os.PathLike[str]) -> None:
+        self.state = Path(state)
+        self._endpoints = running_endpoints(self.state)
+        self.manager_url = self._endpoints.manager.url
+        self.manager_token = self._endpoints.manager.token
+
+    def connection(self, sae: str) -> dict[str, Any]:
+        """The `url`, `cert`, `key` and `ca` that any ETSI GS QKD 014 client needs, as strings."""
+        homes = {name: node for node in self._endpoints.nodes.values() for name in node.saes}
+        if sae not in homes:
+            raise StateError(f"there is no SAE '{sae}'; {suggest(sae, homes)}")
+        files = {**homes[sae].saes[sae].model_dump(mode="json"), "ca": str(self._endpoints.ca)}
+        return {"url": homes[sae].kme, **files}
+
+    def client(self, sae: str) -> KeyClient:
+        return KeyClient(**self.connection(sae))
+
+    def async_client(self, sae: str) -> AsyncKeyClient:
+        return AsyncKeyClient(**self.connection(sae))
+
+
+@contextlib.contextmanager
+def local_network(network: Network | None = None) -> Iterator[RunningNetwork]:
+    """Runs a network on free ports, from a temporary folder, as `qkdnet up` does.
+
+    Without one: Alice and Bob, with `alice-app` and `bob-app`, and short rounds for an early key.
+    """
+    if network is None:
+        usual = default_network()
+        network = usual.model_copy(
+            update={"links": (patched(usual.links[0], {"block_bits": 2e5}),)}
+        )
+    with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
+        file = Path(folder, "network.json")
+        file.write_text(network.model_dump_json(exclude_unset=True), encoding="utf-8")
+        command = [sys.executable, "-P", "-m", "qkdnet_cli", "up", str(file), "--state", folder]
+        # In a session of its own, so that Ctrl-C leaves it running until this block has ended.
+        with subprocess.Popen(
+            [*command, "--port", "0", "--exit-with-stdin"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        ) as process:
+            try:
+                while not Path(folder, ENDPOINTS_FILE).exists():
+                    if process.poll() is not None:
+                        raise StateError("the network did not start; standard error has the cause")
+                    time.sleep(0.05)
+                yield RunningNetwork(folder)
+            finally:
+                process.terminate()
+                process.wait()

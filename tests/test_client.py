@@ -1,0 +1,104 @@
+"""The Python client, against a real network and against a KME that misbehaves."""
+
+import asyncio
+import http.server
+import json
+import ssl
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import qkdnet
+from harness import ROOT, eventually, free_port
+from qkdnet._service.identity import Identity
+from qkdnet_cli.authority import Authority
+
+
+@pytest.fixture(scope="module")
+def network():
+    from qkdnet.testing import local_network
+
+    with local_network() as network, network.client("bob-app") as bob:
+        eventually(lambda: bob.status("alice-app").stored_key_count >= 50)
+        yield network
+
+
+def test_a_key_drawn_by_one_client_is_fetched_once_by_the_other(network):
+    async def fetch(key_ids):
+        async with network.async_client("bob-app") as bob:
+            assert (await bob.status("alice-app")).target_kme_id == "alice"
+            return await bob.fetch_keys("alice-app", key_ids)
+
+    with network.client("alice-app") as alice:
+        keys = alice.get_keys("bob-app", number=3, size=128)
+    assert asyncio.run(fetch([key.id for key in reversed(keys)])) == keys[::-1]
+    assert repr(keys[0]) == f"Key(id='{keys[0].id}')"
+    with pytest.raises(qkdnet.KeyNotFound):
+        asyncio.run(fetch([keys[0].id]))
+
+
+def test_each_cause_has_its_own_exception(network, tmp_path):
+    alice, bob = network.connection("alice-app"), network.connection("bob-app")
+    (tmp_path / "other.pem").write_text(Authority(tmp_path).pem)
+    for changes, request, expected in [
+        ({}, {"size": 7}, qkdnet.BadRequest),
+        ({}, {"number": 1024, "size": 12_000}, qkdnet.KeysUnavailable),
+        ({"url": bob["url"]}, {}, qkdnet.NotAuthorised),
+        ({"url": f"https://127.0.0.1:{free_port()}"}, {}, qkdnet.KmeUnreachable),
+        ({"ca": tmp_path / "other.pem"}, {}, qkdnet.UntrustedConnection),
+    ]:
+        with qkdnet.KeyClient(**alice | changes) as client, pytest.raises(expected) as caught:
+            client.get_keys("bob-app", **request)
+        assert type(caught.value) is expected
+        assert expected is not qkdnet.KeysUnavailable or caught.value.retry_after == 1
+
+
+@pytest.mark.parametrize("behaviour", ["hangs up", "stalls", "short key", "not JSON", "crashes"])
+def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(tmp_path, behaviour):
+    requests, finished = [], threading.Event()
+
+    class Kme(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            requests.append(self.rfile.read(int(self.headers["Content-Length"])))
+            if behaviour == "stalls":
+                finished.wait(30)
+            elif behaviour != "hangs up":
+                keys = json.dumps({"keys": [{"key_ID": "1", "key": "AAAA"}]})
+                body = (keys if behaviour == "short key" else "<html>").encode()
+                self.send_response(500 if behaviour == "crashes" else 200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+    authority, files = Authority(tmp_path), {"cert": tmp_path / "c.pem", "key": tmp_path / "k.pem"}
+    authority.certify(Identity("node", "kme"), *files.values(), ["127.0.0.1"])
+    (tmp_path / "ca.pem").write_text(authority.pem)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*files.values())
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Kme) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"https://127.0.0.1:{server.server_port}"
+        client = qkdnet.KeyClient(url, ca=tmp_path / "ca.pem", timeout=3, **files)
+        with client, pytest.raises(qkdnet.OutcomeUnknown):
+            client.get_keys("bob-app", size=256)
+        finished.set()
+        server.shutdown()
+    assert len(requests) == 1
+
+
+def test_the_example_runs():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/shared_key.py"], text=True)
+    assert "is the same at Bob" in printed
+
+
+def test_the_documented_test_passes_in_a_project_of_its_own(tmp_path):
+    blocks = (ROOT / "docs/python.md").read_text().split("```python\n")
+    (documented,) = (block.split("```")[0] for block in blocks if block.startswith("def test_"))
+    (tmp_path / "test_app.py").write_text(documented)
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
