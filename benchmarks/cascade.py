@@ -3,6 +3,7 @@
 import numpy as np
 
 from qkdnet._physics.finite_key import binary_entropy
+from qkdnet._protocol.packing import pack
 from qkdnet_kernel import _native
 
 TEST_BITS_PER_KEY_BIT = {10_000: 0.3, 1_000_000: 0.05}  # about what tuned links disclose
@@ -14,7 +15,7 @@ def reconcile(bits: int, rate: float, random: np.random.Generator) -> tuple[floa
     key, errors = random.random(bits) < 0.5, random.random(bits) < rate
     tested = round(bits * TEST_BITS_PER_KEY_BIT[bits])
     estimate = (random.binomial(tested, rate) + 1) / (tested + 2)
-    clean, noisy = (np.packbits(k, bitorder="little").tobytes() for k in (key, key ^ errors))
+    clean, noisy = pack(key), pack(key ^ errors)
     seed = random.bytes(32)
     responder = _native.CascadeResponder(clean, bits, seed)
     corrector = _native.CascadeCorrector(noisy, bits, seed, estimate)

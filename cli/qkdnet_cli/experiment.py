@@ -18,6 +18,7 @@ from qkdnet._network.problems import SettingsError
 from qkdnet._network.reading import SettingsFile
 from qkdnet._service.config import StateError
 from qkdnet.testing import RunningNetwork, local_network
+from qkdnet_cli.supervisor import stop_signals
 from qkdnet_manager.experiments import reports
 from qkdnet_manager.experiments.definition import BUILT_IN, built_in, plan
 from qkdnet_manager.experiments.results import Run, RunSummary, as_csv
@@ -40,10 +41,8 @@ def conduct(
             raise SettingsError(f"there is no link '{link_id}'; {suggest(link_id, links)}")
         plan(file, links[link_id] if link_id else network.links[0], quick)
     out.mkdir(parents=True, exist_ok=True)
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in stop_signals():
         signal.signal(number, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as by nohup
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
     with contextlib.ExitStack() as held:
         live = (

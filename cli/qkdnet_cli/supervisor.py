@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 import sys
 import time
 from dataclasses import dataclass
@@ -15,6 +16,12 @@ _STOP_SECONDS = 5.0
 
 class StartFailed(Exception):
     """The network cannot start. The message says why, and what to do."""
+
+
+def stop_signals() -> list[signal.Signals]:
+    """SIGHUP is left alone if it is ignored, as under nohup."""
+    hang_up = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hang_up]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from qkdnet_cli.access import grant_access, welcome
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import Layout, ports_needed, process_layout
 from qkdnet_cli.provisioning import provision
-from qkdnet_cli.supervisor import Service, StartFailed
+from qkdnet_cli.supervisor import Service, StartFailed, stop_signals
 
 _SECONDS_FOR_FIRST_KEY = 6.0
 _SECONDS_PER_SERVICE_TO_ANSWER = 15.0
@@ -69,9 +68,8 @@ async def _supervise(network: Network, layout: Layout, endpoints: Endpoints, loc
         Service("manager", "qkdnet_manager", layout.manager_folder.path, logs / "manager.log"),
     ]
     is_up, stop = asyncio.Event(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    for number in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     async def announce() -> None:
         notes = await _wait_until_ready(endpoints.manager, len(services), is_up)

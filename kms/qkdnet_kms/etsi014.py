@@ -9,11 +9,12 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from qkdnet import Key
 from qkdnet._service.identity import DEMONSTRATION_PREFIX
 from qkdnet._service.web import Error, Refusal, caller, json_body, read_json
 from qkdnet_kms import etsi014_formats as formats
 from qkdnet_kms.metrics import KEYS_SERVED
-from qkdnet_kms.pool import Key, NotFound, NotYours, Pool, Shortage, TooLarge
+from qkdnet_kms.pool import NotFound, NotYours, Pool, Shortage, TooLarge
 from qkdnet_kms.stores import StoreUnavailable
 
 _RETRY_SOON = {"Retry-After": "1"}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from qkdnet import Key
 from qkdnet._network.model import Link
 from qkdnet._protocol.keys import SecretKey
 from qkdnet._service.control import PoolStatus
@@ -41,12 +42,6 @@ class NotFound(Declined):
 
 class NotYours(Declined):
     """A key was issued for another slave."""
-
-
-@dataclass(frozen=True)
-class Key:
-    id: str
-    value: bytes = field(repr=False)
 
 
 @dataclass
@@ -120,7 +115,7 @@ class Pool:
         state = self._ledger.state
         epoch = state.epoch or Epoch(b"", b"")
         return PoolStatus(
-            available_bits=8 * min(self._available(epoch), self._room_for_unclaimed(epoch)),
+            available_bits=8 * self._issuable(epoch),
             capacity_bits=8 * self._capacity,
             unclaimed_bits=8 * (self._issued(epoch) - epoch.out_cleared),
             deposited_bits=8 * state.deposited,
@@ -246,6 +241,9 @@ class Pool:
     def _room_for_unclaimed(self, epoch: Epoch) -> int:
         return max(0, self.link.unclaimed_max_bits // 8 - self._issued(epoch) + epoch.out_cleared)
 
+    def _issuable(self, epoch: Epoch) -> int:
+        return min(self._available(epoch), self._room_for_unclaimed(epoch))
+
     def _require_stock(self, epoch: Epoch | None, needed: int) -> Epoch:
         available = self._available(epoch) if epoch else 0
         if needed > max(self._capacity, available) or 8 * needed > self.link.unclaimed_max_bits:
@@ -267,8 +265,7 @@ class Pool:
         ):
             self._lease = lease = _Lease(epoch.id, epoch.out_leased)
         epoch = self._require_stock(epoch, needed)
-        issuable = min(self._available(epoch), self._room_for_unclaimed(epoch))
-        spare = min(_MOST_SPARE_LEASE_BYTES, (issuable - needed) // 8)
+        spare = min(_MOST_SPARE_LEASE_BYTES, (self._issuable(epoch) - needed) // 8)
         span = Span(epoch.out_leased, lease.position + needed + spare)
         stream = Stream(transaction, epoch.outbound)
         found = await stream.read([span])

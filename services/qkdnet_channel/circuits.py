@@ -16,11 +16,9 @@ from qiskit_aer.noise import NoiseModel, pauli_error
 
 from qkdnet._network.model import Link
 from qkdnet._physics.detection import photon_response
+from qkdnet._protocol.packing import Flags, pack
 from qkdnet._protocol.quantum import Clicks, Train
 from qkdnet_kernel import _native
-
-Flags = NDArray[np.bool_]
-
 
 # A state vector is fastest for a few qubits. Unentangled ones stay cheap as a matrix product.
 _WIDEST_STATE_VECTOR = 8
@@ -56,7 +54,7 @@ def measure_on_aer(
                 measured[groups] = _run(link, angles[groups], tapped, seed_for_aer)
     single_click = arrived & ~chance(link.device.dark_count_probability)
     bits[single_click] = measured[single_click]
-    return Clicks(count, _native.encode_slots(slots.tolist()), _pack(key_basis), _pack(bits))
+    return Clicks(count, _native.encode_slots(slots.tolist()), pack(key_basis), pack(bits))
 
 
 @functools.lru_cache(maxsize=32)
@@ -106,7 +104,3 @@ def _simulator(misalignment: float, wide: bool) -> Any:
         noise.add_all_qubit_quantum_error(error, "id")
     method = "matrix_product_state" if wide else "statevector"
     return AerSimulator(method=method, noise_model=noise, max_parallel_threads=1)
-
-
-def _pack(flags: Flags) -> bytes:
-    return np.packbits(flags, bitorder="little").tobytes()

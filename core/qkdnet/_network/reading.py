@@ -102,8 +102,7 @@ class _Document:
 
     def line_of(self, path: FieldPath) -> int:
         while path:
-            normal = tuple(step if isinstance(step, int) else field_name(step) for step in path)
-            if line := self._lines.get(path) or self._lines.get(normal):
+            if line := self._lines.get(path) or self._lines.get(_normal(path)):
                 return line
             path = path[:-1]
         return 1
@@ -141,8 +140,7 @@ class _Document:
         return inherited | own
 
     def _note_line(self, path: FieldPath, node: Node) -> None:
-        normal = tuple(step if isinstance(step, int) else field_name(step) for step in path)
-        self._lines.setdefault(normal, _line(node))
+        self._lines.setdefault(_normal(path), _line(node))
         self._lines[path] = _line(node)
 
 
@@ -162,6 +160,10 @@ def _parse(text: str) -> Node | None:
     except RecursionError:
         raise _Unreadable(1, f"the file has more than {MAX_DEPTH} levels") from None
     return root
+
+
+def _normal(path: FieldPath) -> FieldPath:
+    return tuple(step if isinstance(step, int) else field_name(step) for step in path)
 
 
 def _line(node: Node) -> int:

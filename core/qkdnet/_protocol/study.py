@@ -12,17 +12,15 @@ As in the thesis, a round that is given up ends unsigned.
 import hashlib
 
 import numpy as np
-from numpy.typing import NDArray
 
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import STUDY_QBER_LIMIT
 from qkdnet._protocol import messages as m
 from qkdnet._protocol import receiver_base, sender_base
+from qkdnet._protocol.packing import Flags, pack, unpack
 from qkdnet._protocol.quantum import Clicks, Train
 from qkdnet._protocol.sender_base import NoKey
 from qkdnet_kernel import _native
-
-Flags = NDArray[np.bool_]
 
 
 class StudySender(sender_base.SenderBase):
@@ -32,7 +30,7 @@ class StudySender(sender_base.SenderBase):
     def _distil(self, trains: list[tuple[Train, int]]) -> sender_base.Steps[None]:
         detections = yield from self._ask(m.Announce(), m.Detections)
         pulse_counts, bits, agreed = _look_up(trains, detections)
-        chosen = _unpack(self._context.randomness((len(bits) + 7) // 8), len(bits))
+        chosen = unpack(self._context.randomness((len(bits) + 7) // 8), len(bits))
         key_clicks = np.flatnonzero(agreed & ~chosen)[: self._plan.block_bits]
         if len(key_clicks) < self._plan.block_bits:
             raise NoKey("too few bases agreed")
@@ -46,7 +44,7 @@ class StudySender(sender_base.SenderBase):
         )
 
         self.stopwatch.enter("estimate")
-        sample = m.Revealed(used, _pack(kept), _pack(revealed), _pack(bits[:used][revealed]))
+        sample = m.Revealed(used, pack(kept), pack(revealed), pack(bits[:used][revealed]))
         errors = (yield from self._ask(sample, m.Estimated)).errors
         (tally,) = record.intensities
         tally.key_clicks, tally.test_clicks, tally.test_errors = len(key), tested, errors
@@ -54,7 +52,7 @@ class StudySender(sender_base.SenderBase):
         if qber >= STUDY_QBER_LIMIT:
             raise NoKey(f"the error rate of {qber:.1%} is too high: the study stops at 11%")
 
-        agreed_key = _pack(key)
+        agreed_key = pack(key)
         if self._context.link.profile == "mono-auth":
             agreed_key = yield from self._correct_and_hash(key)
         yield from self._ask(m.Finish(len(key)), m.Done)
@@ -63,7 +61,7 @@ class StudySender(sender_base.SenderBase):
     def _correct_and_hash(self, key: Flags) -> sender_base.Steps[bytes]:
         self.stopwatch.enter("reconcile")
         order = np.argsort(np.frombuffer(self._context.randomness(8 * len(key)), np.uint64))
-        digest = m.Digest(hashlib.sha3_512(_pack(key)).digest(), order.astype("<u4").tobytes())
+        digest = m.Digest(hashlib.sha3_512(pack(key)).digest(), order.astype("<u4").tobytes())
         search = yield from self._ask(digest, m.Searched)
         self._record.hashes = search.hashes
         if search.flips is None:
@@ -71,7 +69,7 @@ class StudySender(sender_base.SenderBase):
             raise NoKey(f"the key has more errors than the {most} that the search tries")
         self._record.qber = search.flips / len(key)
         self.stopwatch.enter("amplify")
-        return hashlib.sha3_512(_pack(key[order])).digest()
+        return hashlib.sha3_512(pack(key[order])).digest()
 
 
 class StudyReceiver(receiver_base.ReceiverBase):
@@ -80,13 +78,13 @@ class StudyReceiver(receiver_base.ReceiverBase):
     def _distil(self, plan: Plan, clicks: list[Clicks]) -> receiver_base.Steps[None]:
         batches = [m.Batch(c.slots, c.key_basis, test_bits=b"") for c in clicks]
         sample = yield from self._answer(m.Detections(batches), m.Revealed)
-        bits = np.concatenate([_unpack(c.bits, c.count) for c in clicks])[: sample.clicks]
-        key, tested = (bits[_unpack(mask, len(bits))] for mask in (sample.kept, sample.revealed))
+        bits = np.concatenate([unpack(c.bits, c.count) for c in clicks])[: sample.clicks]
+        key, tested = (bits[unpack(mask, len(bits))] for mask in (sample.kept, sample.revealed))
         if len(key) != plan.block_bits:
             raise ValueError("the key does not have the planned length")
-        reply: m.Message = m.Estimated(int((tested != _unpack(sample.bits, len(tested))).sum()))
+        reply: m.Message = m.Estimated(int((tested != unpack(sample.bits, len(tested))).sum()))
 
-        agreed_key = _pack(key)
+        agreed_key = pack(key)
         if self._context.link.profile == "mono-auth":
             digest = yield from self._answer(reply, m.Digest)
             order = np.frombuffer(digest.permutation, "<u4")
@@ -95,8 +93,8 @@ class StudyReceiver(receiver_base.ReceiverBase):
             most = self._context.link.max_flips
             found, hashes = _native.hash_search(agreed_key, len(key), digest.sha3, most)
             reply = m.Searched(found[1] if found else None, hashes)
-            corrected = _unpack(found[0], len(key)) if found else key
-            agreed_key = hashlib.sha3_512(_pack(corrected[order])).digest()
+            corrected = unpack(found[0], len(key)) if found else key
+            agreed_key = hashlib.sha3_512(pack(corrected[order])).digest()
         yield from self._answer(reply, m.Finish)
         self.study_key = agreed_key
 
@@ -110,17 +108,7 @@ def _look_up(trains: list[tuple[Train, int]], seen: m.Detections) -> tuple[list[
             raise ValueError("the slots do not match the clicks")
         pulse_counts += [earlier + slot + 1 for slot in slots]
         pulses += train.expand().look_up(slots)
-        bases.append(_unpack(batch.key_basis, count))
+        bases.append(unpack(batch.key_basis, count))
         earlier += train.pulses
     bits, own_bases, _ = np.array(pulses, dtype=bool).T
     return pulse_counts, bits, own_bases == np.concatenate(bases)
-
-
-def _pack(flags: Flags) -> bytes:
-    return np.packbits(flags, bitorder="little").tobytes()
-
-
-def _unpack(packed: bytes, count: int) -> Flags:
-    if len(packed) != (count + 7) // 8:
-        raise ValueError(f"{count} bits do not fill {len(packed)} bytes")
-    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count, bitorder="little").view(bool)
