@@ -1,4 +1,4 @@
-"""Hatchling hook that compiles the Rust kernel and liboqs into the `qkdnet_kernel` package.
+"""Hatchling hook that compiles the Rust modules and liboqs into the `qkdnet_kernel` package.
 
 Run as a script, it does the same with the compilers' progress in view.
 """
@@ -45,7 +45,8 @@ def build_all() -> list[str]:
 
 def install(liboqs_source: Path, target: Path) -> list[str]:
     products = {
-        "_native.abi3.so": build_kernel(target),
+        "_native.abi3.so": build_module("qkdnet-binding", "_native", target),
+        "_tls.abi3.so": build_module("qkdnet-tls", "_tls", target),
         f"liboqs/lib/liboqs{LIBRARY_SUFFIX}": build_liboqs(liboqs_source, target),
         "liboqs/LICENSE.txt": liboqs_source / "LICENSE.txt",
     }
@@ -68,12 +69,12 @@ def run(*command: str | Path, capture: bool = True) -> bytes:
     return subprocess.run(command, cwd=KERNEL, env=environment, stdout=output, check=True).stdout
 
 
-def build_kernel(target: Path) -> Path:
-    command = ["cargo", "rustc", "--locked", "--release", "--package=qkdnet-binding"]
+def build_module(package: str, module: str, target: Path) -> Path:
+    command = ["cargo", "rustc", "--locked", "--release", f"--package={package}"]
     if sys.platform == "darwin":
         command += ["--", "-Clink-arg=-undefined", "-Clink-arg=dynamic_lookup"]
     run(*command, capture=False)
-    return target / "release" / f"lib_native{LIBRARY_SUFFIX}"
+    return target / "release" / f"lib{module}{LIBRARY_SUFFIX}"
 
 
 def build_liboqs(source: Path, target: Path) -> Path:

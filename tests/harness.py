@@ -39,6 +39,14 @@ def two_nodes(**settings):
     }
 
 
+def triangle(**settings):
+    pairs = (["alice", "bob"], ["alice", "charlie"], ["bob", "charlie"])
+    return {
+        "nodes": {name: {"saes": [f"{name}-app"]} for name in ("alice", "bob", "charlie")},
+        "links": [{"between": pair, **settings} for pair in pairs],
+    }
+
+
 def needs(available, what):
     """Skips, saying why; but CI, which installs everything, allows no skip."""
     if not available:
@@ -154,9 +162,9 @@ class Access:
     def patch(self, **changes):
         return self.manager.patch("/api/links/alice-bob", json=changes).raise_for_status().json()
 
-    def exchange(self, **request):
+    def exchange(self, link_id="alice-bob", **request):
         return (
-            self.manager.post("/api/links/alice-bob/exchanges", json=request)
+            self.manager.post(f"/api/links/{link_id}/exchanges", json=request)
             .raise_for_status()
             .json()
         )

@@ -2,26 +2,23 @@
 
 import datetime
 import hmac
-import ipaddress
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from qkdnet._auth.methods import statement
+from qkdnet._service.certificates import certificate_pem, host_names, issue, key_pem, new_root
 from qkdnet._service.config import StoredFile
 from qkdnet._service.files import write_private
 from qkdnet._service.identity import Identity
 
-_AUTHORITY_LIFE = datetime.timedelta(days=20 * 365)
-_CERTIFICATE_LIFE = datetime.timedelta(days=825)  # the most that macOS accepts
 _RENEW_WITHIN = datetime.timedelta(days=365)
-_CLOCK_SKEW = datetime.timedelta(days=1)
 
 
 class _AuthorityFile(StoredFile):
@@ -56,23 +53,14 @@ class Authority:
             ]
         )
         is_server = identity.role not in ("sae", "monitor")
-        names = (
-            [_host(h) for h in dict.fromkeys([identity.server_name, *hosts])] if is_server else []
-        )
+        names = host_names([identity.server_name, *hosts]) if is_server else []
         if self._is_current(certificate, private_key, subject, names):
             return
         key = ec.generate_private_key(ec.SECP256R1())
         purposes = [ExtendedKeyUsageOID.CLIENT_AUTH, *[ExtendedKeyUsageOID.SERVER_AUTH] * is_server]
-        issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-        builder = (
-            _builder(subject, self._certificate.subject, key, is_authority=False)
-            .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
-            .add_extension(issuer_key, critical=False)
-        )
-        if names:
-            builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
-        write_private(private_key, _key_pem(key))
-        write_private(certificate, _signed_pem(builder, self._key))
+        issued = issue(self._certificate, self._key, subject, key, purposes, names)
+        write_private(private_key, key_pem(key))
+        write_private(certificate, certificate_pem(issued))
 
     def _is_current(
         self,
@@ -95,58 +83,10 @@ class Authority:
             subject,
             names,
             key.public_key(),
-        ) and held.not_valid_after_utc > _now() + _RENEW_WITHIN
+        ) and held.not_valid_after_utc > datetime.datetime.now(datetime.UTC) + _RENEW_WITHIN
 
 
 def _new_authority() -> _AuthorityFile:
     key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"qkdnet CA {os.urandom(4).hex()}")])
-    certificate = _signed_pem(_builder(name, name, key, is_authority=True), key)
-    return _AuthorityFile(certificate=certificate, private_key=_key_pem(key), secret=os.urandom(32))
-
-
-def _builder(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, *, is_authority: bool
-) -> x509.CertificateBuilder:
-    usage = x509.KeyUsage(
-        digital_signature=not is_authority,
-        key_cert_sign=is_authority,
-        crl_sign=is_authority,
-        content_commitment=False,
-        key_encipherment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
-    return (
-        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
-        .not_valid_before(_now() - _CLOCK_SKEW)
-        .not_valid_after(
-            _now() - _CLOCK_SKEW + (_AUTHORITY_LIFE if is_authority else _CERTIFICATE_LIFE)
-        )
-        .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
-        .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
-    )
-
-
-def _host(name: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(name))
-    except ValueError:
-        return x509.DNSName(name)
-
-
-def _signed_pem(builder: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> str:
-    return builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
-
-
-def _key_pem(key: ec.EllipticCurvePrivateKey) -> str:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    ).decode()
-
-
-def _now() -> datetime.datetime:
-    return datetime.datetime.now(datetime.UTC)
+    certificate = certificate_pem(new_root("qkdnet CA", key))
+    return _AuthorityFile(certificate=certificate, private_key=key_pem(key), secret=os.urandom(32))

@@ -1,18 +1,29 @@
 """The command line. Each command imports what it needs, so that `--help` stays quick."""
 
 import contextlib
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from qkdnet import Network
-    from qkdnet_cli.keys import SaePair
+from qkdnet_cli import qds, tunnel
+from qkdnet_cli.options import (
+    DEFAULT_PORT,
+    DEFAULT_STATE,
+    INTERRUPTED,
+    REFUSED,
+    AsJson,
+    File,
+    OptionalFile,
+    State,
+    as_text,
+    explaining,
+    read_network,
+)
 
-BAD_INPUT, REFUSED, INTERRUPTED = 2, 1, 130
+if TYPE_CHECKING:
+    from qkdnet_cli.keys import SaePair
 
 app = typer.Typer(
     help="Emulate a quantum key distribution network. Its keys have no quantum security.",
@@ -24,15 +35,9 @@ key = typer.Typer(help="Call a running network's ETSI GS QKD 014 API.", no_args_
 deploy = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
 app.add_typer(key, name="key")
 app.add_typer(deploy, name="deploy")
+app.add_typer(tunnel.app, name="tunnel")
+app.add_typer(qds.app, name="qds")
 
-DEFAULT_STATE, DEFAULT_PORT = Path(".qkdnet"), 8400
-
-File = Annotated[Path, typer.Argument(help="A network file.", show_default=False)]
-OptionalFile = Annotated[
-    Path | None, typer.Argument(help="A network file. Without one: Alice and Bob, 25 km apart.")
-]
-State = Annotated[Path, typer.Option(help="The folder of credentials, pools and records.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Master = Annotated[str | None, typer.Option(help="The SAE that draws keys. Default: the first.")]
 Slave = Annotated[
     str | None, typer.Option(help="The SAE that fetches by ID. Default: one across a link.")
@@ -78,8 +83,8 @@ def up(
 
     if with_stdin:
         exit_with_stdin()
-    with _explaining(StartFailed):
-        run_network(_network(file), state, port, bind, redis)
+    with explaining(StartFailed):
+        run_network(read_network(file), state, port, bind, redis)
 
 
 @app.command()
@@ -87,9 +92,9 @@ def check(file: File, as_json: AsJson = False) -> None:
     """Validate a network file. With --json, print it with every default filled in."""
     from qkdnet_cli.reports import describe_network, filled_in
 
-    network = _network(file)
+    network = read_network(file)
     print(
-        _json(filled_in(network)) if as_json else f"{file} is valid.\n{describe_network(network)}"
+        as_text(filled_in(network)) if as_json else f"{file} is valid.\n{describe_network(network)}"
     )
 
 
@@ -103,16 +108,18 @@ def simulate(
     from qkdnet_cli import simulation
     from qkdnet_cli.reports import describe_round
 
-    result = simulation.simulate(_network(file).links[0], seed)
+    result = simulation.simulate(read_network(file).links[0], seed)
     fields = result.record.model_dump(mode="json") | {"keys_match": result.keys_match}
-    print(_json(fields) if as_json else describe_round(result.record, result.keys_match))
+    print(as_text(fields) if as_json else describe_round(result.record, result.keys_match))
 
 
 @app.command()
 def experiment(
     name: Annotated[
         str,
-        typer.Argument(help="pq-auth, mono-auth, auth-period, signatures, or an experiment file."),
+        typer.Argument(
+            help="pq-auth, mono-auth, auth-period, signatures, hybrid-tls, qds, or a file."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the results and the report.")],
     quick: Annotated[bool, typer.Option("--quick", help="Fewer samples, within a minute.")] = False,
@@ -129,8 +136,8 @@ def experiment(
 
     if network and state:
         raise typer.BadParameter("pass either --network or --state")
-    with _explaining():
-        run = conduct(name, state or _network(network), link, quick, out)
+    with explaining():
+        run = conduct(name, state or read_network(network), link, quick, out)
     note = f": {run.message}" if run.message else ""
     where = f"See {out / 'report.html'}" if (out / "report.html").exists() else "Nothing was saved."
     typer.echo(f"{run.state.capitalize()}{note}. {where}", err=run.state != "finished")
@@ -145,7 +152,7 @@ def reset(
     from qkdnet._service.config import StateError
     from qkdnet_cli.layout import node_folder
 
-    with _explaining():
+    with explaining():
         folder = node_folder(state, node)
         if not folder.config.exists():
             raise StateError(
@@ -160,7 +167,7 @@ def reset(
 def status(master: Master = None, slave: Slave = None, state: State = DEFAULT_STATE) -> None:
     """Show how many keys the master can draw."""
     with _sae_pair(state, master, slave) as pair:
-        print(_json(pair.status()))
+        print(as_text(pair.status()))
 
 
 @key.command()
@@ -173,7 +180,7 @@ def get(
 ) -> None:
     """Draw new keys at the master's node."""
     with _sae_pair(state, master, slave) as pair:
-        print(_json(pair.get(number, size)))
+        print(as_text(pair.get(number, size)))
 
 
 @key.command()
@@ -185,7 +192,7 @@ def fetch(
 ) -> None:
     """Fetch keys by ID at the slave's node. Each can be fetched once."""
     with _sae_pair(state, master, slave) as pair:
-        print(_json(pair.fetch(key_ids)))
+        print(as_text(pair.fetch(key_ids)))
 
 
 @deploy.command()
@@ -201,8 +208,8 @@ def compose(
     from qkdnet._service.config import StateError
     from qkdnet_cli.compose import HEADER, render_compose
 
-    with _explaining():
-        text = render_compose(_network(file), file, source, out.parent, port)
+    with explaining():
+        text = render_compose(read_network(file), file, source, out.parent, port)
         if not (source / "Dockerfile").exists():
             raise StateError(f"{source.resolve()} has no Dockerfile; pass a checkout as --source")
         if out.exists() and not out.read_bytes().startswith(HEADER.encode()):
@@ -218,16 +225,8 @@ def provision(
     """The Compose file's first step."""
     from qkdnet_cli.containers import provision_containers
 
-    with _explaining():
+    with explaining():
         print(provision_containers(port, seen_as))
-
-
-def _network(file: Path | None) -> "Network":
-    from qkdnet import load_network
-    from qkdnet._network.model import default_network
-
-    with _explaining():
-        return load_network(file) if file else default_network()
 
 
 @contextlib.contextmanager
@@ -235,23 +234,5 @@ def _sae_pair(state: Path, master: str | None, slave: str | None) -> Iterator["S
     from qkdnet import KeyServiceError
     from qkdnet_cli.keys import SaePair
 
-    with _explaining(KeyServiceError, status=REFUSED), _explaining():
+    with explaining(KeyServiceError, status=REFUSED), explaining():
         yield SaePair(state, master, slave)
-
-
-@contextlib.contextmanager
-def _explaining(*kinds: type[Exception], status: int = BAD_INPUT) -> Iterator[None]:
-    """Turns the errors that a user can mend into a message and an exit status."""
-    from qkdnet import SettingsError
-    from qkdnet._service.config import StateError
-
-    kinds += (SettingsError, StateError, OSError)
-    try:
-        yield
-    except kinds as error:
-        typer.echo(str(error), err=True)
-        raise typer.Exit(status) from None
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)

@@ -57,6 +57,7 @@ def provision(
 
     keys = {name: _node_keys(layout.node_folder(name)) for name in network.nodes}
     sae_homes = {sae: name for name, node in network.nodes.items() for sae in node.saes}
+    skip_saes = {name: node.skip_sae for name, node in network.nodes.items() if node.skip_sae}
     for name in network.nodes:
         sae, folder = demonstration_sae(name), layout.manager_folder.demonstration(name)
         sae_homes[sae] = name
@@ -83,6 +84,7 @@ def provision(
             channel_url=channel_url,
             redis_url=redis_urls.get(name),
             sae_homes=sae_homes,
+            skip_saes=skip_saes,
             peers=peers,
         )
         hosts = ("localhost", LOOPBACK, "::1", kme.host, *node.hostnames)

@@ -1,4 +1,4 @@
-"""qkdnet's compiled parts: the Rust kernel and liboqs. Private to qkdnet."""
+"""qkdnet's compiled parts: the Rust kernel, TLS and liboqs. Private to qkdnet."""
 
 from pathlib import Path
 

@@ -10,8 +10,9 @@ from qkdnet_manager.links import Links
 async def start(folder: ServiceFolder) -> None:
     config = ManagerConfig.load(folder.config)
     links = Links(folder, config)
-    lab = Lab(links, Archive(folder.path / "experiments.db"))
-    app = manager_app(links, lab, Demonstration(folder, config), config.token)
+    demonstration = Demonstration(folder, config)
+    lab = Lab(links, demonstration, Archive(folder.path / "experiments.db"))
+    app = manager_app(links, lab, demonstration, config.token)
     await serve(
         [Listener(app, config.host, config.port)],
         background=[service.watch() for service in links.services],

@@ -12,6 +12,7 @@ from qkdnet._network.model import Link
 from qkdnet._service.client import CallFailed, ServiceClient
 from qkdnet._service.config import ManagerConfig, ServiceFolder
 from qkdnet._service.identity import Identity, demonstration_sae
+from qkdnet._service.measures import Sae
 from qkdnet._service.web import Refusal
 
 
@@ -45,6 +46,11 @@ class Demonstration:
         (key,) = json.loads(reply.content)["keys"]
         digest = hashlib.sha256(base64.b64decode(key["key"])).digest()
         return KeyFingerprint(key_id=key["key_ID"], fingerprint=digest[:8].hex(" ", 2))
+
+    def sae(self, node: str) -> Sae:
+        folder = self._folder.demonstration(node)
+        files = {"cert": folder.certificate, "key": folder.private_key, "ca": folder.authority}
+        return Sae(demonstration_sae(node), {"url": self._urls[node], **files})
 
     def _client(self, node: str) -> ServiceClient:
         if node not in self._clients:

@@ -14,10 +14,12 @@ from qkdnet._service.control import LinkSettings, Poll, RoundOrder, ServiceRepor
 from qkdnet._service.identity import CHANNEL, Identity
 from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.web import create_app, find_link, read_json
-from qkdnet_kms.etsi014 import Kme, etsi014_router
+from qkdnet_kms.etsi014 import etsi014_router
+from qkdnet_kms.kme import Kme
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.metrics import pool_metrics
 from qkdnet_kms.pool import Pool
+from qkdnet_kms.skip import skip_router
 from qkdnet_kms.stores import Store, StoreUnavailable
 from qkdnet_node.link_end import LinkEnd
 from qkdnet_node.outbox import Outbox
@@ -75,10 +77,11 @@ class Node:
 
     def secure_app(self) -> FastAPI:
         app = create_app(
-            f"qkdnet key management entity {self._config.name}", unknown_route_status=400
+            f"qkdnet key management entity {self._config.name}", bad_request_under="/api"
         )
         kme = Kme(self._config.name, self._pools, self._config.sae_homes)
         app.include_router(etsi014_router(kme))
+        app.include_router(skip_router(kme, self._config.skip_saes))
         control = self._settings.router(self._change)
 
         @control.post("/report")

@@ -190,11 +190,18 @@ class Link(Settings):
 class Node(Settings):
     saes: tuple[Name, ...] = ()
     hostnames: tuple[Hostname, ...] = ()
+    skip_sae: Name | None = Field(default_factory=lambda earlier: next(iter(earlier["saes"]), None))
 
     @field_validator("saes", "hostnames", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _skip_sae_is_local(self) -> Self:
+        if self.skip_sae and self.skip_sae not in self.saes:
+            raise FieldProblem(["skip_sae"], "is not one of this node's saes; add it there")
+        return self
 
 
 class Network(Settings):

@@ -14,6 +14,7 @@ _COMPLAINTS = {
     "greater_than_equal": "must be at least {ge:.12g}",
     "less_than": "must be below {lt:g}",
     "less_than_equal": "must be at most {le:.12g}",
+    "multiple_of": "must be a multiple of {multiple_of:g}",
     "too_short": "needs at least {min_length} entries",
     "too_long": "takes at most {max_length} entries",
     "int_from_float": "must be a whole number",

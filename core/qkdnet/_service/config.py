@@ -71,6 +71,7 @@ class NodeConfig(ServiceConfig):
     channel_url: str
     redis_url: str | None
     sae_homes: dict[str, str]
+    skip_saes: dict[str, str]
     peers: dict[str, Peer]
 
 

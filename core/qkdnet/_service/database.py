@@ -23,7 +23,7 @@ def open_database(
             PRAGMA journal_mode = WAL;
             PRAGMA synchronous = {synchronous};
             PRAGMA secure_delete = ON;
-            BEGIN; {schema}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;
+            BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT_VERSION}; COMMIT;
             """
         )
     except sqlite3.Error as error:

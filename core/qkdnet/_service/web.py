@@ -55,7 +55,8 @@ class _App(FastAPI):
         return document
 
 
-def create_app(title: str, unknown_route_status: int | None = None) -> FastAPI:
+def create_app(title: str, bad_request_under: str | None = None) -> FastAPI:
+    """Under the path `bad_request_under`, an unknown route or method gets 400."""
     # FastAPI's documentation pages load their scripts from a CDN, so only the schema is served.
     app = _App(
         title=title,
@@ -73,8 +74,9 @@ def create_app(title: str, unknown_route_status: int | None = None) -> FastAPI:
                 return _invalid([{**e, "loc": e["loc"][1:]} for e in error.errors()]).response()
             case HTTPException():
                 route = f"{request.method} {request.url.path[:200]}"
-                status = unknown_route_status or error.status_code
-                return Refusal(status, f"there is no route {route}").response()
+                hidden = bad_request_under and request.url.path.startswith(bad_request_under)
+                status = 400 if hidden else error.status_code
+                return Refusal(status, f"there is no route {route}", None, error.headers).response()
             case ClientDisconnect():
                 return Refusal(400, "the request ended early").response()
         return Refusal(503, "internal error; the service's log has the cause").response()

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from qkdnet._service.database import open_database
-from qkdnet_manager.experiments.results import Point, Run, RunSummary, Sample
+from qkdnet._service.measures import Sample
+from qkdnet_manager.experiments.results import Point, Run, RunSummary
 
 MOST_RUNS = 50
 

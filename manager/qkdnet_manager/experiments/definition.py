@@ -22,8 +22,9 @@ from qkdnet._network.fields import (
 from qkdnet._network.model import Link, patched
 from qkdnet._network.problems import SettingsError, explain
 from qkdnet._network.reading import SettingsFile
+from qkdnet_manager.experiments import measures
 from qkdnet_manager.experiments.results import PartResult, Point
-from qkdnet_manager.experiments.signatures import SCHEMES, SignatureCase
+from qkdnet_manager.experiments.signatures import EVERY_SCHEME
 
 BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent / "built_in").glob("*.yaml"))}
 MOST_POINTS, MOST_SAMPLES = 2000, 50_000
@@ -55,7 +56,7 @@ class Sweep(Settings):
     def _one_many_or_all(cls, sweep: Any) -> Any:
         if not isinstance(sweep, dict):
             return sweep
-        every = {"auth": METHODS, "scheme": tuple(SCHEMES)}
+        every = {"auth": METHODS, "scheme": EVERY_SCHEME}
         lists = {
             key: values if isinstance(values, list | tuple) else [values]
             for key, values in sweep.items()
@@ -69,10 +70,17 @@ class Sweep(Settings):
 class Part(Sweep):
     name: Name = "sweep"
     title: Text | None = None
-    measure: Annotated[Literal["rounds", "signatures"], AnyCase] = "rounds"
+    measure: Annotated[str, AnyCase] = measures.ROUNDS
     start_from: Annotated[Literal["link", "defaults"], AnyCase] = "link"
     until_key: bool = False
     quick: Sweep = Sweep()
+
+    @field_validator("measure")
+    @classmethod
+    def _known_measure(cls, name: str) -> str:
+        if name not in measures.NAMES:
+            raise ValueError(f"{name[:40]!r} cannot be measured; {suggest(name, measures.NAMES)}")
+        return name
 
     def planned(self, link: Link, quick: bool) -> PartResult:
         """With every point checked against `link`, and no samples yet."""
@@ -101,8 +109,9 @@ class Part(Sweep):
     def _point(self, link: Link, case: int, swept: dict[str, Any]) -> Point:
         varied = {field_name(key): value for key, value in (self.cases[case] | swept).items()}
         try:
-            if self.measure == "signatures":
-                full = chosen = SignatureCase.model_validate(self.link | varied).model_dump()
+            if self.measure != measures.ROUNDS:
+                valid = measures.measure(self.measure).case.model_validate(self.link | varied)
+                full = chosen = dict(valid)
             else:
                 changed = patched(link, _merged({"pace": "max"}, self.link, varied))
                 full, chosen = (

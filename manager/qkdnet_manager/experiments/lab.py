@@ -1,32 +1,38 @@
 """Runs one experiment at a time."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import os
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from qkdnet._network.model import patched
 from qkdnet._network.reading import SettingsFile
+from qkdnet._service.measures import MeasurementFailed, Sample
 from qkdnet._service.web import Refusal
+from qkdnet_manager.demonstration import Demonstration
 from qkdnet_manager.experiments.archive import Archive
+from qkdnet_manager.experiments.bench import LinkBench
 from qkdnet_manager.experiments.definition import plan
 from qkdnet_manager.experiments.environment import describe_environment
-from qkdnet_manager.experiments.results import PartResult, Point, Run, RunSummary, Sample
-from qkdnet_manager.experiments.rounds import MeasurementFailed, measure_rounds
-from qkdnet_manager.experiments.signatures import SignatureCase, time_signature
+from qkdnet_manager.experiments.measures import ROUNDS, measure
+from qkdnet_manager.experiments.results import PartResult, Point, Run, RunSummary
+from qkdnet_manager.experiments.rounds import measure_rounds
 from qkdnet_manager.links import Links
 
 QUICK_SECONDS = 38.0  # leaves time, within a minute, to start a network and draw a report
-_INTERLEAVED = {"auth", "auth_schedule", "scheme"}
+_INTERLEAVED = {"auth", "auth_schedule", "scheme", "mode", "combiner", "prefetch", "preset"}
+
+Take = Callable[[Point], Awaitable[Sample]]
 
 
 class Lab:
-    def __init__(self, links: Links, archive: Archive) -> None:
-        self._links, self.archive = links, archive
+    def __init__(self, links: Links, demonstration: Demonstration, archive: Archive) -> None:
+        self._links, self._demonstration, self.archive = links, demonstration, archive
         self._running: dict[str, asyncio.Task[None]] = {}  # never more than one
         self._starting = asyncio.Lock()
         for run in archive.summaries():
@@ -89,8 +95,9 @@ class Lab:
             async with asyncio.timeout(QUICK_SECONDS if run.quick else None):
                 # Even a part that needs no link should not share the processor with its rounds.
                 await self._links.lend(patched(self._links.find(run.link), {"pace": "manual"}))
-                for number in range(len(run.parts)):
-                    await self._conduct_part(run, number)
+                for number, part in enumerate(run.parts):
+                    async with self._measuring(part, run.link) as take:
+                        await self._conduct_part(run, number, take)
             state = "finished"
         except TimeoutError:
             state, message = "finished", "a quick run's time was up before its last points"
@@ -108,7 +115,7 @@ class Lab:
             run.state, run.message, run.finished_at = state, message, time.time()
             self.archive.update(run)
 
-    async def _conduct_part(self, run: Run, part_number: int) -> None:
+    async def _conduct_part(self, run: Run, part_number: int, take: Take) -> None:
         """Points that differ only in their method take turns, so that drift affects all alike."""
         part = run.parts[part_number]
         groups = defaultdict(list)
@@ -121,27 +128,32 @@ class Lab:
                 _method(part.points[number]): part.points[number] for number in reversed(numbers)
             }
             for point in [*methods.values()] * part.warmup:
-                await self._measure(part, point.model_copy())
+                await take(point.model_copy())
 
             seconds = dict.fromkeys(numbers, 0.0)
             for repetition in range(1, part.repetitions + 1):
                 for number in _shuffled(part, [n for n in numbers if not part.points[n].complete]):
                     point, started = part.points[number], time.monotonic()
-                    sample = await self._measure(part, point)
+                    sample = await take(point)
                     seconds[number] += time.monotonic() - started
                     out_of_time = seconds[number] > (part.seconds_per_point or float("inf"))
                     point.complete = out_of_time or repetition == part.repetitions
                     run.done += 1 + (part.repetitions - repetition) * point.complete
                     self.archive.add_sample(run, (part_number, number), point, sample)
 
-    async def _measure(self, part: PartResult, point: Point) -> Sample:
-        if part.measure == "signatures":
-            return await asyncio.to_thread(time_signature, SignatureCase(**point.setup))
-        return await measure_rounds(self._links, point, part.until_key)
+    @contextlib.asynccontextmanager
+    async def _measuring(self, part: PartResult, link_id: str) -> AsyncIterator[Take]:
+        if part.measure == ROUNDS:
+            yield lambda point: measure_rounds(self._links, point, part.until_key)
+            return
+        kind = measure(part.measure)
+        bench = LinkBench(self._links, self._demonstration, self._links.find(link_id))
+        async with kind.start(bench) as sample:
+            yield lambda point: sample(kind.case.model_validate(point.setup))
 
 
 def _method(point: Point) -> object:
-    return point.setup.get("auth") or point.setup.get("scheme")
+    return tuple(point.setup.get(name) for name in ("auth", "scheme", "mode"))
 
 
 def _shuffled(part: PartResult, numbers: list[int]) -> Iterator[int]:

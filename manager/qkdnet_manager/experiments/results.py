@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from qkdnet._service.measures import Sample
 from qkdnet_manager.experiments.statistics import Estimate, mean, ratio
 
-Sample = dict[str, float]
 RunState = Literal["running", "finished", "cancelled", "failed"]
 
 # Each is a ratio of two totals, which weights a slow sample as much as it slowed the link.

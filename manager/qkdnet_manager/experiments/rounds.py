@@ -7,15 +7,12 @@ from qkdnet._auth.wegman_carter import reserve_bytes_needed
 from qkdnet._network.model import Link, patched
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import RoundOrder
+from qkdnet._service.measures import MeasurementFailed, Sample
 from qkdnet_manager.experiments.definition import with_default_physics
-from qkdnet_manager.experiments.results import Point, Sample
+from qkdnet_manager.experiments.results import Point
 from qkdnet_manager.links import Links
 
 _MOST_ATTEMPTS_FOR_A_KEY = 500
-
-
-class MeasurementFailed(Exception):
-    """The run cannot go on. The message says why."""
 
 
 async def measure_rounds(links: Links, point: Point, until_key: bool) -> Sample:

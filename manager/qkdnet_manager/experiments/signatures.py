@@ -1,10 +1,14 @@
 """Times signature schemes by themselves, with no link."""
 
+import asyncio
+import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable
+import timeit
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from hashlib import shake_256
 from typing import Any
 
 from cryptography.hazmat.primitives import hashes, serialization
@@ -14,6 +18,7 @@ from pydantic import Field, field_validator
 from qkdnet._auth.catalog import SIGNATURES, canonical_method
 from qkdnet._auth.liboqs import oqs
 from qkdnet._network.fields import Settings, Whole, suggest
+from qkdnet._service.measures import Bench, Measure, Sampler, warm_seconds
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,21 @@ SCHEMES: dict[str, Callable[[], KeyPair]] = {
     "ecdsa-p384": lambda: _ecdsa(ec.SECP384R1(), hashes.SHA384()),
     "ed25519": lambda: _classical(ed25519.Ed25519PrivateKey.generate(), 32),
 }
+EVERY_SCHEME = tuple(SCHEMES)
+# The rest of García-Cid et al.'s baselines. An RSA key of that size takes minutes to make.
+SCHEMES |= {
+    "ecdsa-p521": lambda: _ecdsa(ec.SECP521R1(), hashes.SHA512()),
+    "ecdsa-brainpool-p256": lambda: _ecdsa(ec.BrainpoolP256R1(), hashes.SHA256()),
+    "ecdsa-brainpool-p512": lambda: _ecdsa(ec.BrainpoolP512R1(), hashes.SHA512()),
+    "rsa-15360": lambda: _rsa(15360),
+}
 
 
 class SignatureCase(Settings):
     scheme: str
     message_bytes: Whole = Field(default=100, ge=1, le=100_000_000)
+    digest_bytes: Whole = Field(default=0, ge=0, le=4096)  # if given, a SHAKE256 digest is signed
+    warm: bool = False
 
     @field_validator("scheme")
     @classmethod
@@ -95,19 +110,44 @@ def time_signature(case: SignatureCase) -> dict[str, float]:
     """A new key pair and a new message each time, since some schemes' speed depends on both."""
     # Hashing takes the same time whatever the bytes, so only the start need be random.
     message = os.urandom(min(64, case.message_bytes)).ljust(case.message_bytes, b"m")
+    signature = b""
+
+    def signed() -> bytes:
+        return shake_256(message).digest(case.digest_bytes) if case.digest_bytes else message
+
+    def sign() -> None:
+        nonlocal signature
+        signature = keys.sign(signed())
+
     started = time.perf_counter()
     keys = SCHEMES[case.scheme]()
-    generated = time.perf_counter()
-    signature = keys.sign(message)
-    signed = time.perf_counter()
-    keys.verify(signature, message)
-    verified = time.perf_counter()
+    generating = time.perf_counter() - started
+    timed = warm_seconds if case.warm else lambda work: timeit.timeit(work, number=1)
+    signing, verifying = timed(sign), timed(lambda: keys.verify(signature, signed()))
     keys.free()
     return {
-        "key_generation_seconds": generated - started,
-        "signing_seconds": signed - generated,
-        "verifying_seconds": verified - signed,
+        "key_generation_seconds": generating,
+        "signing_seconds": signing,
+        "verifying_seconds": verifying,
         "public_key_bytes": keys.public_key_bytes,
         "signature_bytes": len(signature),
         "nist_category": keys.nist_category,
     }
+
+
+@contextlib.asynccontextmanager
+async def _start(_: Bench) -> AsyncIterator[Sampler]:
+    yield lambda case: asyncio.to_thread(time_signature, case)
+
+
+SIGNATURE_TIMES = Measure(
+    SignatureCase,
+    _start,
+    {
+        "signing_seconds": ("Signing, ms", 1e3),
+        "verifying_seconds": ("Verifying, ms", 1e3),
+        "key_generation_seconds": ("Key generation, ms", 1e3),
+        "public_key_bytes": ("Public key, B", 1.0),
+        "signature_bytes": ("Signature, B", 1.0),
+    },
+)

@@ -5,29 +5,21 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from qkdnet_manager.experiments.measures import ROUNDS, measure
 from qkdnet_manager.experiments.reports.document import NOTHING, Plot, Section, Table, figure
 from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 from qkdnet_manager.experiments.statistics import Estimate
 
-# By kind of part: each metric's heading and the factor to its unit. The first three are plotted.
-COLUMNS = {
-    "rounds": {
-        "link_rate_bps": ("Link rate, kb/s", 1e-3),
-        "key_rate_bps": ("Throughput, kb/s", 1e-3),
-        "authenticate_seconds": ("Authenticating, ms", 1e3),
-        "key_bits": ("Net bits", 1.0),
-        "qber": ("QBER, %", 100.0),
-        "signatures": ("Tags", 1.0),
-        "classical_bytes": ("Traffic, kB", 1e-3),
-    },
-    "signatures": {
-        "signing_seconds": ("Signing, ms", 1e3),
-        "verifying_seconds": ("Verifying, ms", 1e3),
-        "key_generation_seconds": ("Key generation, ms", 1e3),
-        "public_key_bytes": ("Public key, B", 1.0),
-        "signature_bytes": ("Signature, B", 1.0),
-    },
+# As a `Measure`'s columns.
+_ROUND_COLUMNS = {
+    "link_rate_bps": ("Link rate, kb/s", 1e-3),
+    "key_rate_bps": ("Throughput, kb/s", 1e-3),
+    "authenticate_seconds": ("Authenticating, ms", 1e3),
+    "key_bits": ("Net bits", 1.0),
+    "qber": ("QBER, %", 100.0),
+    "signatures": ("Tags", 1.0),
+    "classical_bytes": ("Traffic, kB", 1e-3),
 }
 _MOST_LINES, _MOST_ROWS = 12, 80
 
@@ -61,7 +53,7 @@ def comparison(runs: list[Run]) -> Iterator[Section]:
 def section(part: PartResult) -> Section:
     if not part.measured():
         return Section(part.title, ["Nothing was measured."])
-    plots = [plot(part, metric) for metric in list(COLUMNS[part.measure])[:3]]
+    plots = [plot(part, metric) for metric in list(_columns(part))[:3]]
     return Section(part.title, [describe_setup(part), *plots, table(part), *_troubles(part)])
 
 
@@ -83,7 +75,7 @@ def _shared_setup(part: PartResult) -> dict[str, Any]:
 
 
 def table(part: PartResult) -> Table:
-    names, columns = _setting_names(part), COLUMNS[part.measure]
+    names, columns = _setting_names(part), _columns(part)
     rows = [
         [
             *(_text(point.settings.get(name, NOTHING)) for name in names),
@@ -98,7 +90,7 @@ def table(part: PartResult) -> Table:
 
 def plot(part: PartResult, metric: str) -> Plot | None:
     """Lines over the first numeric setting, if they are few enough; otherwise rows of dots."""
-    heading, scale = COLUMNS[part.measure][metric]
+    heading, scale = _columns(part)[metric]
     points = [(p.settings, p.metrics[metric].times(scale)) for p in part.measured()]
     log = _spans_decades([estimate.mean for _, estimate in points])
     varied = [name for name in _setting_names(part) if len(part.levels(name)) > 1]
@@ -122,6 +114,10 @@ def plot(part: PartResult, metric: str) -> Plot | None:
         if max(map(len, series.values())) <= _MOST_ROWS
         else None
     )
+
+
+def _columns(part: PartResult) -> dict[str, tuple[str, float]]:
+    return _ROUND_COLUMNS if part.measure == ROUNDS else measure(part.measure).columns
 
 
 def _troubles(part: PartResult) -> Iterator[Table]:

@@ -1,0 +1,1 @@
+"""Applications that use keys. They reach a node only through ETSI GS QKD 014."""

@@ -1,0 +1,140 @@
+"""One party's state: its batches, and the key for each signature."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from pydantic import BaseModel
+
+from qkdnet import Key
+from qkdnet._service.config import StateError
+from qkdnet._service.database import open_database
+from qkdnet_apps.qds.documents import Document, Offer, Swap
+
+_SCHEMA = """
+    CREATE TABLE IF NOT EXISTS batches (id TEXT PRIMARY KEY, record TEXT NOT NULL);
+    CREATE TABLE IF NOT EXISTS slots (
+        batch TEXT NOT NULL, number INTEGER NOT NULL, record BLOB NOT NULL,
+        PRIMARY KEY (batch, number));
+    CREATE TABLE IF NOT EXISTS fetched (id TEXT PRIMARY KEY, value BLOB NOT NULL)"""
+
+
+class Batch(BaseModel):
+    """Only a verifier has more than `owner` and `offer`. Forwarding keys are by who forwards."""
+
+    model_config = Document.model_config
+
+    owner: str
+    offer: Offer
+    swap: Swap | None = None
+    forwarding_keys: dict[str, bytes] = {}
+
+    @property
+    def is_signers(self) -> bool:
+        return self.owner == self.offer.signer
+
+    @property
+    def other_verifier(self) -> str:
+        return next(sae for sae in self.offer.verifiers if sae != self.owner)
+
+    @property
+    def has_both_halves(self) -> bool:
+        return self.other_verifier in self.forwarding_keys
+
+
+class Slot(msgspec.Struct):
+    """The key of one signature. The signer's row is deleted when it signs."""
+
+    key: bytes
+    borrowed: dict[int, bytes] = {}  # from the other verifier
+    message: bytes | None = None  # a hash of the message that was accepted
+    direct_signature: bytes | None = None  # a hash of the one signature judged as the first
+
+    def __repr__(self) -> str:
+        return "Slot()"
+
+
+class Keyring:
+    """Use it inside `transaction`, which is durable when it ends."""
+
+    def __init__(self, home: Path, *, create: bool = False) -> None:
+        self.home, path = home, home / "keyring.db"
+        if not (create or path.exists()):
+            raise StateError(f"{home} holds no keys; check --home, or begin with `qds offer`")
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        self._database = open_database(path, _SCHEMA, "FULL")
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self._database:
+                self._database.execute("BEGIN IMMEDIATE")
+                yield
+        except sqlite3.Error as error:
+            raise StateError(f"the keys in {self.home} cannot be used: {error}") from None
+
+    def batches(self) -> Iterator[Batch]:
+        rows = self._database.execute("SELECT record FROM batches ORDER BY rowid")
+        return (Batch.model_validate_json(record) for (record,) in rows)
+
+    def batch(self, batch_id: str) -> Batch | None:
+        query = "SELECT record FROM batches WHERE id = ?"
+        row = self._database.execute(query, (batch_id,)).fetchone()
+        return Batch.model_validate_json(row[0]) if row else None
+
+    def put_batch(self, batch: Batch, slots: Mapping[int, Slot]) -> None:
+        self._database.execute(
+            "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
+            (batch.offer.batch, batch.model_dump_json()),
+        )
+        for number, slot in slots.items():
+            self.put_slot(batch.offer.batch, number, slot)
+
+    def oldest_slot(self, batch_ids: Iterable[str]) -> tuple[str, int] | None:
+        for batch_id in batch_ids:
+            query = "SELECT min(number) FROM slots WHERE batch = ?"
+            if number := self._database.execute(query, (batch_id,)).fetchone()[0]:
+                return batch_id, number
+        return None
+
+    def slots(self, batch_id: str) -> dict[int, Slot]:
+        query = "SELECT number, record FROM slots WHERE batch = ?"
+        return {number: _slot(row) for number, row in self._database.execute(query, (batch_id,))}
+
+    def slot(self, batch_id: str, number: int) -> Slot | None:
+        query = "SELECT record FROM slots WHERE batch = ? AND number = ?"
+        row = self._database.execute(query, (batch_id, number)).fetchone()
+        return _slot(row[0]) if row else None
+
+    def put_slot(self, batch_id: str, number: int, slot: Slot) -> None:
+        row = (batch_id, number, msgspec.msgpack.encode(slot))
+        self._database.execute("REPLACE INTO slots VALUES (?, ?, ?)", row)
+
+    def delete_slot(self, batch_id: str, number: int) -> None:
+        query = "DELETE FROM slots WHERE batch = ? AND number = ?"
+        self._database.execute(query, (batch_id, number))
+
+    # A KME gives a key once, so it is kept from then until its step has succeeded.
+
+    def fetched(self, master: str, key_ids: Sequence[str]) -> dict[str, bytes]:
+        held = dict(self._database.execute("SELECT id, value FROM fetched"))
+        return {i: held[f"{master}/{i}"] for i in key_ids if f"{master}/{i}" in held}
+
+    def keep_fetched(self, master: str, keys: Mapping[str, Key]) -> None:
+        rows = [(f"{master}/{key_id}", key.value) for key_id, key in keys.items()]
+        self._database.executemany("REPLACE INTO fetched VALUES (?, ?)", rows)
+
+    def forget_fetched(self, master: str, key_ids: Sequence[str]) -> None:
+        rows = [(f"{master}/{key_id}",) for key_id in key_ids]
+        self._database.executemany("DELETE FROM fetched WHERE id = ?", rows)
+
+
+def _slot(row: bytes) -> Slot:
+    return msgspec.msgpack.decode(row, type=Slot)

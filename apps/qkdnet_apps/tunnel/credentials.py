@@ -1,0 +1,86 @@
+"""The tunnel's own certificates, which have nothing to do with the KME's."""
+
+import codecs
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, mldsa, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from qkdnet._service import certificates
+from qkdnet._service.config import StateError
+from qkdnet._service.files import write_private
+from qkdnet_apps.tunnel.modes import Mode
+from qkdnet_kernel import _tls
+
+# Every kind of key that rustls signs with.
+SCHEMES: dict[str, Callable[[], certificates.PrivateKey]] = {
+    "ml-dsa-44": mldsa.MLDSA44PrivateKey.generate,
+    "ml-dsa-65": mldsa.MLDSA65PrivateKey.generate,
+    "ml-dsa-87": mldsa.MLDSA87PrivateKey.generate,
+    "ecdsa-p256": lambda: ec.generate_private_key(ec.SECP256R1()),
+    "ecdsa-p384": lambda: ec.generate_private_key(ec.SECP384R1()),
+    "ecdsa-p521": lambda: ec.generate_private_key(ec.SECP521R1()),
+    "ed25519": ed25519.Ed25519PrivateKey.generate,
+    "rsa-2048": lambda: rsa.generate_private_key(65537, 2048),
+    "rsa-3072": lambda: rsa.generate_private_key(65537, 3072),
+    "rsa-4096": lambda: rsa.generate_private_key(65537, 4096),
+}
+_PURPOSES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
+_POST_QUANTUM = mldsa.MLDSA44PublicKey | mldsa.MLDSA65PublicKey | mldsa.MLDSA87PublicKey
+_MOST_FILE_BYTES = 1 << 20
+
+
+def new_files(scheme: str, hosts: Iterable[str] = ()) -> dict[str, str]:
+    """PEM by file name. The root's key is dropped, so nobody can add to what it has signed."""
+    root_key = SCHEMES[scheme]()
+    root = certificates.new_root("qkdnet tunnel CA", root_key)
+    files = {"ca.pem": certificates.certificate_pem(root)}
+    names = certificates.host_names(["localhost", "127.0.0.1", "::1", *hosts])
+    for end, purpose in _PURPOSES.items():
+        key = SCHEMES[scheme]()
+        subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"tunnel {end}")])
+        issued = certificates.issue(
+            root, root_key, subject, key, [purpose], names if end == "server" else []
+        )
+        files[f"{end}.pem"] = certificates.certificate_pem(issued)
+        files[f"{end}.key"] = certificates.key_pem(key)
+    return files
+
+
+def write_new(folder: Path, scheme: str, hosts: Iterable[str]) -> None:
+    files = new_files(scheme, hosts)
+    if taken := [name for name in files if (folder / name).exists()]:
+        raise StateError(f"{folder / taken[0]} exists; name another folder, or delete this one")
+    for name, text in files.items():
+        write_private(folder / name, text)
+
+
+def load(folder: Path, end: str, mode: Mode) -> _tls.Credentials:
+    root, chain, key = (_pem(folder / name) for name in ("ca.pem", f"{end}.pem", f"{end}.key"))
+    try:
+        credentials = _tls.Credentials(root, chain, key)
+        public_keys = [c.public_key() for c in x509.load_pem_x509_certificates(root + chain)]
+    except (_tls.TlsError, ValueError) as error:
+        raise StateError(
+            f"ca.pem, {end}.pem and {end}.key in {folder} cannot be used together: {error}"
+        ) from None
+    if mode != "classical" and not all(isinstance(key, _POST_QUANTUM) for key in public_keys):
+        logging.warning("these certificates are not all ML-DSA, so they are not quantum-safe")
+    return credentials
+
+
+def _pem(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_MOST_FILE_BYTES)
+    except OSError as error:
+        remedy = "`qkdnet tunnel credentials` makes it"
+        raise StateError(f"{path} cannot be read: {error.strerror}; {remedy}") from None
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    if "-----BEGIN" not in text:
+        raise StateError(f"{path} is not a PEM file")
+    return "".join(f"{line.strip()}\n" for line in text.splitlines() if line.strip()).encode()

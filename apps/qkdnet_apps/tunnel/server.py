@@ -1,0 +1,189 @@
+"""The tunnel's server. It never draws a key: it only fetches the one that a hello names."""
+
+import asyncio
+import contextlib
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from qkdnet import AsyncKeyClient, Key, KeyServiceError
+from qkdnet_apps.tunnel import modes
+from qkdnet_apps.tunnel.journal import Journal
+from qkdnet_apps.tunnel.session import HANDSHAKE_SECONDS, Frame, Phases, Session
+from qkdnet_apps.tunnel.sockets import Address, Socket, TunnelError
+from qkdnet_apps.tunnel.stream import Stream
+from qkdnet_kernel import _tls
+
+_HANDSHAKE_FAILURE = bytes.fromhex("15 0303 0002 02 28")  # a fatal alert; RFC 8446, section 6
+_MOST_HANDSHAKES = 256
+
+
+@dataclass(frozen=True)
+class Acceptor:
+    """`accepted` are modes, the best first. `masters` are the SAEs whose keys it may fetch."""
+
+    credentials: _tls.Credentials
+    accepted: tuple[modes.Mode, ...]
+    kme: AsyncKeyClient | None = None
+    masters: Collection[str] = ()
+    anonymous_clients: bool = False
+
+    async def accept(self, socket: Socket) -> tuple[Session, bool]:
+        """The session, and whether its client speaks in frames."""
+        greeting, unread, phases = _tls.Greeting(), None, Phases()
+        try:
+            while unread is None:
+                if not (wire := await socket.read()):
+                    raise TunnelError("the peer left without a hello")
+                unread = greeting.receive(wire)
+            mode, group = self._choose(greeting.groups)
+            with phases.timing("key"):
+                key = await self._fetch(greeting.protocols) if mode == "hybrid" else None
+            chosen = [modes.FRAMED] if modes.FRAMED in greeting.protocols else []
+            with phases.timing("hello"):
+                tls = greeting.answer(
+                    self.credentials,
+                    group,
+                    chosen,
+                    key.value if key else None,
+                    self.anonymous_clients,
+                )
+        except (_tls.TlsError, TunnelError) as error:
+            socket.write(greeting.alert or _HANDSHAKE_FAILURE)
+            raise TunnelError(str(error)) from None
+        session = Session(socket, tls, mode, group, key.id if key else None, phases)
+        await session.shake_hands(unread)
+        return session, bool(chosen)
+
+    def _choose(self, offered: list[str]) -> tuple[modes.Mode, str]:
+        for mode in self.accepted:
+            for group in modes.GROUPS[mode]:
+                if group in offered:
+                    return mode, group
+        offers = [mode for mode, groups in modes.GROUPS.items() if {*groups} & {*offered}]
+        raise TunnelError(
+            f"the client offers {' or '.join(offers) or 'no known group'}, "
+            f"and this server accepts {' or '.join(self.accepted)}"
+        )
+
+    async def _fetch(self, protocols: list[bytes]) -> Key:
+        if not (self.kme and (notice := modes.noticed_key(protocols))):
+            raise TunnelError("the hello names no QKD key")
+        key_id, master = notice
+        if master not in self.masters:
+            raise TunnelError(f"the key is from SAE '{master[:64]}', which is not a --peer")
+        try:
+            (key,) = await self.kme.fetch_keys(master, [key_id])
+        except KeyServiceError as error:
+            raise TunnelError(f"key {key_id} cannot be fetched: {error}") from None
+        return key
+
+
+class Server:
+    def __init__(self, acceptor: Acceptor, service: Address) -> None:
+        self._acceptor, self._service = acceptor, service
+        self._streams: dict[bytes, tuple[Stream, Address]] = {}  # by their newest session's token
+        self._handshakes = 0
+        self.journal = Journal(acceptor.accepted[0])
+
+    async def carry(self, socket: Socket) -> None:
+        mode = None
+        try:
+            session, first = await self._greet(socket)
+            if first and first[0] == Frame.RESUME:
+                return await self._resume(session, first[1])
+            local = await self._reach_service(session, is_framed=bool(first))
+            mode = session.mode
+            self.journal.keyed("opened", socket.peer, session)
+            try:
+                if first:
+                    await self._carry_frames(local, session, int.from_bytes(first[1]))
+                else:
+                    await self._carry_bare(local, session)
+            finally:
+                local.reset()
+        except* (TunnelError, OSError) as errors:
+            self.journal.failed(socket.peer, mode, errors)
+            (socket.reset if mode else socket.close)()
+
+    async def _greet(self, socket: Socket) -> tuple[Session, tuple[int, bytes] | None]:
+        if self._handshakes >= _MOST_HANDSHAKES:
+            raise TunnelError(f"{_MOST_HANDSHAKES} handshakes are under way already")
+        self._handshakes += 1
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                session, is_framed = await self._acceptor.accept(socket)
+                first = await session.receive() if is_framed else None
+        finally:
+            self._handshakes -= 1
+        if first and not (first[0] in (Frame.OPEN, Frame.RESUME) and any(first[1])):
+            raise TunnelError("the client began with neither OPEN nor RESUME")
+        return session, first
+
+    async def _reach_service(self, session: Session, is_framed: bool) -> Socket:
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                return await Socket.connect(self._service)
+        except (TunnelError, TimeoutError):
+            if is_framed:
+                session.send(Frame.END, b"the service behind it cannot be reached")
+            raise
+
+    async def _resume(self, session: Session, token: bytes) -> None:
+        if token in self._streams:
+            await self._streams[token][0].until_there_is_room()
+        if token not in self._streams:
+            raise TunnelError("the client asked to rekey a connection that is not open")
+        session.send(Frame.READY)
+        stream, origin = self._streams[token]
+        stream.move_to(session)
+        self._streams[session.token] = self._streams.pop(token)
+        self.journal.keyed("rekeyed", origin, session)
+
+    async def _carry_frames(self, local: Socket, session: Session, allowance: int) -> None:
+        stream, origin, is_done = Stream(local, session, allowance), session.socket.peer, False
+        session.send(Frame.READY)
+        self._streams[session.token] = stream, origin
+
+        async def send() -> None:
+            nonlocal is_done
+            await stream.send_all()
+            await stream.until_both_directions_end()
+            stream.session.send(Frame.DONE)
+            is_done = True
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(send())
+                await stream.receive_all()
+                raise TunnelError("the client sent DONE")
+        except* (TunnelError, OSError):
+            # The client hangs up first, since a rekey of its may cross DONE on the way.
+            if not is_done:
+                raise
+        finally:
+            del self._streams[stream.session.token]
+            stream.end(cleanly=is_done)
+        self.journal.closed(origin, stream.session.mode, stream.bytes_sent, stream.bytes_received)
+
+    async def _carry_bare(self, local: Socket, session: Session) -> None:
+        sent = received = 0
+
+        async def send() -> None:
+            nonlocal sent
+            while data := await local.read():
+                session.write(data)
+                sent += len(data)
+                await session.socket.drain()
+            with contextlib.suppress(OSError):  # many clients leave without waiting for it
+                session.finish_writing()
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(send())
+            while data := await session.read():
+                local.write(data)
+                received += len(data)
+                await local.drain()
+            local.finish_writing()
+        local.close()
+        session.socket.close()
+        self.journal.closed(session.socket.peer, session.mode, sent, received)

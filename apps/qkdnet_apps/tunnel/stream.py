@@ -1,0 +1,100 @@
+"""A carried TCP stream, which moves from one session to the next as keys are renewed.
+
+Each direction moves by itself, so one that is blocked does not hold up the other.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+from qkdnet_apps.tunnel.session import Frame, Session
+from qkdnet_apps.tunnel.sockets import Socket, TunnelError
+
+# Each unread session is a socket buffer, so without a limit a slow reader would slow nobody.
+_MOST_UNREAD_SESSIONS = 16
+
+
+class Stream:
+    """No more than `allowance` bytes go in each direction under one key."""
+
+    def __init__(self, local: Socket, first: Session, allowance: int) -> None:
+        self._local, self._allowance = local, allowance
+        self._sessions = deque([first])  # read from the first, and written to the last
+        self._sent = self._received = 0
+        self._changed = asyncio.Event()
+        self._has_sent_all = self._has_received_all = self.is_over = False
+        self.bytes_sent = self.bytes_received = 0
+
+    @property
+    def session(self) -> Session:
+        return self._sessions[-1]
+
+    def move_to(self, session: Session) -> None:
+        self.session.send(Frame.SWITCH)
+        self._sessions.append(session)
+        self._sent = 0
+        self._announce()
+
+    async def until_key_is_spent(self) -> None:
+        def is_spent() -> bool:
+            received = self._received if len(self._sessions) == 1 else 0
+            return max(self._sent, received) >= self._allowance
+
+        await self._until(is_spent)
+
+    async def until_there_is_room(self) -> None:
+        await self._until(lambda: len(self._sessions) < _MOST_UNREAD_SESSIONS or self.is_over)
+
+    async def until_both_directions_end(self) -> None:
+        await self._until(lambda: self._has_sent_all and self._has_received_all)
+
+    async def send_all(self) -> None:
+        while data := await self._local.read():
+            while data:
+                await self._until(lambda: self._sent < self._allowance)
+                room = self._allowance - self._sent
+                part, data = data[:room], data[room:]
+                self.session.send(Frame.DATA, part)
+                self._sent += len(part)
+                self.bytes_sent += len(part)
+                self._announce()
+                await self.session.socket.drain()
+        self.session.send(Frame.END)
+        self._has_sent_all = True
+        self._announce()
+
+    async def receive_all(self) -> None:
+        """Until DONE, which only a server sends."""
+        while True:
+            match await self._sessions[0].receive():
+                case Frame.DATA, data if not self._has_received_all:
+                    self._local.write(data)
+                    self._received += len(data)
+                    self.bytes_received += len(data)
+                    await self._local.drain()
+                case Frame.SWITCH, _:
+                    await self._until(lambda: len(self._sessions) > 1)
+                    self._sessions.popleft().socket.close()
+                    self._received = 0
+                case Frame.END, _:
+                    self._local.finish_writing()
+                    self._has_received_all = True
+                case Frame.DONE, _ if self._has_received_all:
+                    return
+                case kind, _:
+                    raise TunnelError(f"the peer sent frame {kind} out of turn")
+            self._announce()
+
+    def end(self, *, cleanly: bool) -> None:
+        self.is_over = True
+        for socket in (self._local, *(session.socket for session in self._sessions)):
+            (socket.close if cleanly else socket.reset)()
+        self._announce()
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed.clear()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()

@@ -1,0 +1,82 @@
+"""The client's QKD keys: how fast it draws them, and when it may do without."""
+
+import asyncio
+import contextlib
+import math
+import time
+
+from qkdnet import AsyncKeyClient, Key, KeyServiceError, KeysUnavailable
+from qkdnet_apps.tunnel.modes import KEY_BITS
+from qkdnet_apps.tunnel.sockets import TunnelError
+
+_LONGEST_WAIT_SECONDS = 5.0
+_SPARE_LIFE_SECONDS = 30.0  # well within the time for which a KME keeps a key for its slave
+_SUSPICION_SECONDS = 60.0
+
+
+class NoKey(TunnelError):
+    pass
+
+
+class KeySupply:
+    def __init__(
+        self,
+        kme: AsyncKeyClient,
+        master: str,
+        slave: str,
+        *,
+        keys_per_second: float,
+        may_fall_back: bool,
+        prefetch: bool,
+    ) -> None:
+        self._kme, self.master, self._slave = kme, master, slave
+        self._interval, self._may_fall_back = 1 / keys_per_second, may_fall_back
+        self._prefetch = prefetch
+        self._booked_until = self._wasted_at = -math.inf
+        self._spare: tuple[Key, float] | None = None
+        self._drawing_spare = False
+
+    async def take(self) -> Key | None:
+        """None tells the caller to fall back. Only the KME's own 503, over TLS, can cause that."""
+        spare, self._spare = self._spare, None
+        if spare and time.monotonic() - spare[1] < _SPARE_LIFE_SECONDS:
+            return spare[0]
+        try:
+            return await self._draw()
+        except KeysUnavailable as shortage:
+            if not self._may_fall_back:
+                raise NoKey(f"no QKD key, and the policy is to refuse: {shortage}") from None
+            # Breaking handshakes until the pool is empty must not earn a weaker mode.
+            if time.monotonic() - self._wasted_at < _SUSPICION_SECONDS:
+                raise NoKey(
+                    f"no QKD key, and no fallback for {_SUSPICION_SECONDS:g} s after a failed "
+                    f"hybrid handshake: {shortage}"
+                ) from None
+            return None
+        except KeyServiceError as error:
+            raise NoKey(f"no QKD key: {error}") from None
+
+    def note_waste(self) -> None:
+        self._wasted_at = time.monotonic()
+
+    async def draw_spare(self) -> None:
+        """Keeps one key in hand, so that the next handshake need not wait for this end's KME."""
+        if self._prefetch and not (self._spare or self._drawing_spare):
+            self._drawing_spare = True
+            try:
+                with contextlib.suppress(KeyServiceError, NoKey):  # `take` will meet it again
+                    self._spare = await self._draw(), time.monotonic()
+            finally:
+                self._drawing_spare = False
+
+    async def _draw(self) -> Key:
+        """A second's worth of keys may go at once. Beyond that, callers wait their turn."""
+        now = time.monotonic()
+        turn = max(self._booked_until, now - max(0.0, 1 - self._interval))
+        if turn - now > _LONGEST_WAIT_SECONDS:
+            raise NoKey(f"connections need more than --keys-per-second {1 / self._interval:g}")
+        self._booked_until = turn + self._interval
+        if turn > now:
+            await asyncio.sleep(turn - now)
+        (key,) = await self._kme.get_keys(self._slave, size=KEY_BITS)
+        return key

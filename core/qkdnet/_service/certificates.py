@@ -1,0 +1,99 @@
+"""Makes X.509 certificates, with keys of any kind."""
+
+import datetime
+import ipaddress
+import os
+from collections.abc import Iterable
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import CertificateIssuerPrivateKeyTypes
+from cryptography.x509.oid import NameOID
+
+PrivateKey = CertificateIssuerPrivateKeyTypes
+
+_AUTHORITY_LIFE = datetime.timedelta(days=20 * 365)
+_CERTIFICATE_LIFE = datetime.timedelta(days=825)  # the most that macOS accepts
+_CLOCK_SKEW = datetime.timedelta(days=1)
+
+
+def new_root(title: str, key: PrivateKey) -> x509.Certificate:
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{title} {os.urandom(4).hex()}")])
+    return _signed(_builder(name, name, key, is_authority=True), key)
+
+
+def issue(
+    root: x509.Certificate,
+    root_key: PrivateKey,
+    subject: x509.Name,
+    key: PrivateKey,
+    purposes: Iterable[x509.ObjectIdentifier],
+    names: list[x509.GeneralName],
+) -> x509.Certificate:
+    issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key())
+    builder = (
+        _builder(subject, root.subject, key, is_authority=False)
+        .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+        .add_extension(issuer_key, critical=False)
+    )
+    if names:
+        builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
+    return _signed(builder, root_key)
+
+
+def host_names(hosts: Iterable[str]) -> list[x509.GeneralName]:
+    return [_host(host) for host in dict.fromkeys(hosts)]
+
+
+def certificate_pem(certificate: x509.Certificate) -> str:
+    return certificate.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def key_pem(key: PrivateKey) -> str:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    ).decode()
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: PrivateKey, *, is_authority: bool
+) -> x509.CertificateBuilder:
+    usage = x509.KeyUsage(
+        digital_signature=not is_authority,
+        key_cert_sign=is_authority,
+        crl_sign=is_authority,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+    start = datetime.datetime.now(datetime.UTC) - _CLOCK_SKEW
+    return (
+        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(start)
+        .not_valid_after(start + (_AUTHORITY_LIFE if is_authority else _CERTIFICATE_LIFE))
+        .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
+        .add_extension(usage, critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _signed(builder: x509.CertificateBuilder, key: PrivateKey) -> x509.Certificate:
+    match key:
+        case ec.EllipticCurvePrivateKey(key_size=384):
+            return builder.sign(key, hashes.SHA384())
+        case ec.EllipticCurvePrivateKey(key_size=521):
+            return builder.sign(key, hashes.SHA512())
+        case ec.EllipticCurvePrivateKey() | rsa.RSAPrivateKey():
+            return builder.sign(key, hashes.SHA256())
+    return builder.sign(key, None)
+
+
+def _host(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(name))
+    except ValueError:
+        return x509.DNSName(name)

@@ -1,0 +1,96 @@
+"""Cisco's Secure Key Integration Protocol (draft-cisco-skip), over the same pools as ETSI 014."""
+
+import os
+import re
+import uuid
+from collections.abc import Mapping
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel
+
+from qkdnet import Key
+from qkdnet._service.web import Error, Refusal, caller
+from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS, MAX_KEY_BITS, SIZE_HELP
+from qkdnet_kms.kme import Kme
+
+Remote = Annotated[str, Query(alias="remoteSystemID", description="The other node's name.")]
+
+
+class Capabilities(BaseModel):
+    entropy: bool
+    key: bool
+    algorithm: str
+    localSystemID: str
+    remoteSystemID: list[str]
+
+
+class SkipKey(BaseModel):
+    keyId: str
+    key: str
+
+    @classmethod
+    def of(cls, key: Key) -> "SkipKey":
+        return cls(keyId=uuid.UUID(key.id).hex, key=key.value.hex())
+
+
+class Entropy(BaseModel):
+    randomStr: str
+    minentropy: int
+
+
+def skip_router(kme: Kme, skip_saes: Mapping[str, str]) -> APIRouter:
+    """SKIP names nodes and not applications, so `skip_saes` gives the one SAE of each node."""
+    certified_sae = caller("sae")
+
+    async def admit(request: Request, response: Response) -> None:
+        if (sae := await certified_sae(request)) != (own := skip_saes.get(kme.node)):
+            serves = f"only SAE '{own}', its skip_sae" if own else "nobody: it has no SAE"
+            raise Refusal(401, f"'{sae}' cannot use SKIP here; '{kme.node}' serves it to {serves}")
+        if len(request.query_params.multi_items()) > len(request.query_params):
+            raise Refusal(400, "a parameter is given twice")
+        response.headers["Cache-Control"] = "no-store"
+
+    def sae_at(node: str) -> str:
+        if node == kme.node or node not in skip_saes:
+            raise Refusal(400, f"remoteSystemID '{node[:80]}' is not one of /capabilities")
+        return skip_saes[node]
+
+    router = APIRouter(
+        tags=["SKIP"],
+        dependencies=[Depends(admit)],
+        responses={status: {"model": Error} for status in (400, 401, 503)},
+    )
+
+    @router.get("/capabilities")
+    async def skip_capabilities() -> Capabilities:
+        return Capabilities(
+            entropy=True,
+            key=True,
+            algorithm="QKD (emulated)",
+            localSystemID=kme.node,
+            remoteSystemID=[node for node in skip_saes if node in kme.pools],
+        )
+
+    @router.get("/key")
+    async def skip_new_key(
+        remote: Remote, size: Annotated[int, Query(description=SIZE_HELP)] = DEFAULT_KEY_BITS
+    ) -> SkipKey:
+        (key,) = await kme.issue(skip_saes[kme.node], sae_at(remote), 1, size)
+        return SkipKey.of(key)
+
+    @router.get("/key/{keyId}")
+    async def skip_key_by_id(keyId: str, remote: Remote) -> SkipKey:
+        if not re.fullmatch(r"[0-9a-fA-F]{32}", keyId):
+            raise Refusal(400, "keyId is 32 hexadecimal digits")
+        (key,) = await kme.fetch(sae_at(remote), skip_saes[kme.node], [str(uuid.UUID(keyId))])
+        return SkipKey.of(key)
+
+    @router.get("/entropy")
+    async def skip_entropy(
+        minentropy: Annotated[int, Query(ge=1, le=MAX_KEY_BITS)] = DEFAULT_KEY_BITS,
+    ) -> Entropy:
+        """From the operating system. It costs no key."""
+        return Entropy(randomStr=os.urandom(-(-minentropy // 8)).hex(), minentropy=minentropy)
+
+    return router

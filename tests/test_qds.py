@@ -1,0 +1,288 @@
+import contextlib
+import hashlib
+import io
+import json
+import math
+import os
+import random
+import shutil
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import QKDNET, LocalNetwork, qkdnet, triangle, within_five_sigma
+from qkdnet._service.config import StateError
+from qkdnet.testing import RunningNetwork
+from qkdnet_apps.qds import attacks, distribution, messaging, scheme
+from qkdnet_apps.qds.documents import Signature
+from qkdnet_apps.qds.errors import Refused
+from qkdnet_apps.qds.keyring import Keyring
+
+PAPER = scheme.Parameters(preset="paper-128")
+NAMES = ("alice", "bob", "charlie")
+
+
+def test_the_papers_figures():
+    assert PAPER.repudiation_probability == pytest.approx(math.comb(8, 4) / math.comb(16, 4))
+    assert round(100 * PAPER.repudiation_probability, 1) == 3.8
+    assert (PAPER.digest_bytes, PAPER.signature_bytes) == (512, 2048)
+    assert scheme.Parameters(preset="paper-256").digest_bytes == 1024
+    assert scheme.Parameters().repudiation_probability < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"blocks": 32}, "16 bytes or more"),
+        ({"blocks": 6, "threshold": 1}, "equal blocks"),
+        ({"threshold": 9}, "at most half"),
+        ({"expanded_bytes": 128}, "at least the key's"),
+    ],
+)
+def test_unsafe_parameters_are_refused(settings, words):
+    with pytest.raises(ValueError, match=words):
+        scheme.Parameters(preset="paper-128", **settings)
+
+
+@given(st.integers(1, 16), st.integers(16, 40), st.data(), st.randoms(use_true_random=True))
+def test_honest_signatures_pass_and_changed_or_forged_ones_do_not(half, size, data, chance):
+    threshold = data.draw(st.integers(1, half))
+    parameters = scheme.Parameters(
+        key_bytes=32, expanded_bytes=2 * half * size, blocks=2 * half, threshold=threshold
+    )
+    parties = attacks.Parties(parameters, chance)
+    assert attacks.nobody(parties)
+    assert not attacks.tampering(parties)
+    assert not attacks.forgery(parties)
+
+
+@pytest.mark.parametrize("threshold", [1, 2, 4])
+def test_repudiation_succeeds_as_often_as_the_formula_says(threshold):
+    parameters, chance = (
+        scheme.Parameters(preset="paper-128", threshold=threshold),
+        random.Random(1),
+    )
+    won = sum(attacks.repudiation(attacks.Parties(parameters, chance)) for _ in range(6000))
+    assert within_five_sigma(won, 6000, parameters.repudiation_probability)
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    with LocalNetwork(tmp_path_factory.mktemp("network"), triangle(pace="manual")) as network:
+        for link_id in ("alice-bob", "alice-charlie", "bob-charlie", "bob-charlie"):
+            network.exchange(link_id, bits=400_000 if "alice" in link_id else 20_000)
+        yield network
+
+
+class Party:
+    def __init__(self, network, folder, name):
+        self.sae, self.home = f"{name}-app", folder / name
+        self.keyring = Keyring(self.home, create=True)
+        self.kme = RunningNetwork(network.state).client(self.sae)
+
+    def take(self, step, *arguments):
+        return step(self.keyring, self.kme, self.sae, *arguments)
+
+    def offer(self, count=3):
+        return self.take(distribution.make_offer, ("bob-app", "charlie-app"), PAPER, count)
+
+    def sign(self, text):
+        return messaging.sign(self.keyring, message(text))
+
+    def verify(self, text, signature):
+        return messaging.verify(self.keyring, message(text), signature).bad_blocks
+
+    def forward(self, text, signature):
+        return messaging.forward(self.keyring, message(text), signature)[0]
+
+
+def message(text):
+    return messaging.Message(io.BytesIO(text))
+
+
+@pytest.fixture
+def strangers(network, tmp_path):
+    parties = [Party(network, tmp_path, name) for name in NAMES]
+    yield parties
+    for party in parties:
+        party.keyring.close()
+        party.kme.close()
+
+
+def distribute(alice, bob, charlie, count=3):
+    offer = alice.offer(count)
+    swaps = [party.take(distribution.make_swap, offer) for party in (charlie, bob)]
+    for party, swap in zip((bob, charlie), swaps, strict=True):
+        party.take(distribution.accept_swap, swap)
+
+
+@pytest.fixture
+def parties(strangers):
+    distribute(*strangers)
+    return strangers
+
+
+def spoilt(signature, places):
+    blocks = bytearray(signature.blocks)
+    for place in places:
+        blocks[place * scheme.BLOCK_DIGEST_BYTES] ^= 1
+    return signature.model_copy(update={"blocks": bytes(blocks)})
+
+
+def test_each_refusal_has_a_message_and_a_status(parties, tmp_path):
+    alice, bob, _ = parties
+
+    def run(*arguments):
+        return qkdnet("qds", *arguments, cwd=tmp_path)
+
+    def assert_refused(words, *arguments):
+        result = run(*arguments)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert words in result.stderr
+
+    alice.keyring.close()
+    shutil.copytree(alice.home, tmp_path / "backup")
+    (tmp_path / "true").write_text("pay 10")
+    (tmp_path / "false").write_text("pay 90")
+    assert run("sign", "true", "--home", "alice").returncode == 0
+    signature = Signature.read(tmp_path / "true.qds")
+    assert_refused("message was changed", "verify", "false", "true.qds", "--home", "bob")
+    assert run("forward", "true", "--home", "bob", "--out", "sent").returncode == 0
+
+    # Bob forges with all that he has: every block that he knows, and his forwarding key.
+    slot, batch = bob.keyring.slot(signature.batch, 1), bob.keyring.batch(signature.batch)
+    known = scheme.split(PAPER, slot.key, 0) | slot.borrowed
+    key = b"".join(known.get(place, os.urandom(16)) for place in range(32))
+    blocks = scheme.sign(PAPER, key, message(b"pay 90").digest(512))
+    forged = signature.model_copy(update={"blocks": blocks, "forwarded_by": "bob-app"})
+    tag = messaging._forwarding_tag(batch.forwarding_keys["bob-app"], forged)
+    (tmp_path / "forged").write_text(
+        forged.model_copy(update={"forwarding_tag": tag}).model_dump_json()
+    )
+    assert_refused("forged or damaged: 8 bad", "verify", "false", "forged", "--home", "charlie")
+    assert "forwarded by bob-app" in run("verify", "true", "sent", "--home", "charlie").stdout
+
+    assert_refused("only once", "sign", "false", "--home", "alice", "--key", signature.key_name)
+    assert not (tmp_path / "false.qds").exists()
+    assert run("sign", "false", "--home", "backup").returncode == 0
+    assert_refused("second use", "verify", "false", "--home", "bob")
+    assert "2 of 3 unused" in run("status", "--home", "bob").stdout
+
+
+def test_the_first_verifier_tolerates_nothing_and_the_second_less_than_the_threshold(parties):
+    alice, bob, charlie = parties
+    for number, count in ((1, 3), (2, 4)):
+        signature = alice.sign(b"m")
+        unseen = set(range(16, 32)) - bob.keyring.slot(signature.batch, number).borrowed.keys()
+        signature = spoilt(signature, sorted(unseen)[:count])
+        forwarded = bob.forward(b"m", signature)
+        with pytest.raises(Refused, match=f"{count} bad blocks"):
+            charlie.verify(b"m", signature)
+        with pytest.raises(Refused, match="not as 'bob-app' forwarded"):
+            charlie.verify(b"m", signature.model_copy(update={"forwarded_by": "bob-app"}))
+        if count < PAPER.threshold:
+            assert charlie.verify(b"m", forwarded) == count
+        else:
+            with pytest.raises(Refused, match="4 bad blocks"):
+                charlie.verify(b"m", forwarded)
+
+
+def test_the_signer_cannot_probe_which_blocks_a_verifier_holds(parties):
+    alice, bob, _ = parties
+    signature = alice.sign(b"m")
+    with contextlib.suppress(Refused):
+        bob.verify(b"m", spoilt(signature, [16]))
+    for place in range(17, 32):
+        with pytest.raises(Refused, match="came with another signature"):
+            bob.verify(b"m", spoilt(signature, [place]))
+
+
+def test_changed_files_are_refused_and_the_true_ones_then_still_work(strangers):
+    alice, bob, charlie = strangers
+    offer = alice.offer()
+    weaker = offer.model_copy(update={"parameters": PAPER.model_copy(update={"threshold": 1})})
+    with pytest.raises(Refused, match="not as 'alice-app' made it"):
+        bob.take(distribution.make_swap, weaker)
+    bobs, charlies = (party.take(distribution.make_swap, offer) for party in (bob, charlie))
+    assert bob.take(distribution.make_swap, offer) == bobs
+    assert not any(
+        block in bobs.sealed
+        for block in scheme.split(PAPER, bob.keyring.slot(offer.batch, 1).key, 0).values()
+    )
+
+    signature = alice.sign(b"m")
+    with pytest.raises(StateError, match="qds accept"):
+        charlie.verify(b"m", signature)
+    with pytest.raises(Refused, match="swap was changed"):
+        charlie.take(distribution.accept_swap, bobs.model_copy(update={"sealed": bobs.sealed[1:]}))
+    charlie.take(distribution.accept_swap, bobs)
+    bob.take(distribution.accept_swap, charlies)
+    assert charlie.verify(b"m", bob.forward(b"m", signature)) == 0
+
+
+def test_a_shortage_with_one_verifier_draws_nothing(network, strangers):
+    from qkdnet import KeysUnavailable
+
+    before = network.stock()
+    with pytest.raises(KeysUnavailable, match="lower --count"):
+        strangers[0].offer(count=1000)
+    assert network.stock() == before
+
+
+def test_racing_and_crashing_signers_never_share_a_key(strangers, tmp_path):
+    distribute(*strangers, count=6)
+    # It dies at the last moment at which the signature has not yet left the process.
+    crash = (
+        "import os, sys; from qkdnet_apps.qds import scheme; from qkdnet_cli.main import app;"
+        "scheme.sign = lambda *_: os.kill(os.getpid(), 9); app()"
+    )
+
+    def sign(number):
+        program = [sys.executable, "-c", crash] if number < 2 else [QKDNET]
+        options = ["qds", "sign", "-", "--home", "alice", "--out", f"{number}.qds"]
+        return subprocess.run([*program, *options], input=b"m", cwd=tmp_path).returncode
+
+    assert [sign(0), sign(1)] == [-9, -9]
+    with ThreadPoolExecutor(5) as threads:
+        assert sorted(threads.map(sign, range(2, 7))) == [0, 0, 0, 0, 1]
+    assert sorted(Signature.read(path).number for path in tmp_path.glob("?.qds")) == [3, 4, 5, 6]
+
+
+def test_a_used_key_leaves_the_disk(parties):
+    alice = parties[0]
+    (batch,) = alice.keyring.batches()
+    key = alice.keyring.slot(batch.offer.batch, 1).key
+    alice.sign(b"m")
+    alice.keyring.close()
+    assert not any(key[:32] in path.read_bytes() for path in alice.home.iterdir())
+
+
+def test_a_file_larger_than_the_memory_allowed_is_streamed(parties, tmp_path):
+    with (tmp_path / "large").open("wb") as file:
+        file.truncate(600 << 20)
+    command = f"ulimit -d 300000 && exec '{QKDNET}' qds sign large --home alice"
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True)
+    signature, sponge = Signature.read(tmp_path / "large.qds"), hashlib.shake_256()
+    for _ in range(600):
+        sponge.update(bytes(1 << 20))
+    own = scheme.split(PAPER, parties[1].keyring.slot(signature.batch, 1).key, 0)
+    assert not scheme.bad_blocks(PAPER, own, sponge.digest(512), signature.blocks)
+
+
+def test_formats_carry_a_version_and_survive_editors(parties, tmp_path):
+    signature, path = parties[0].sign(b"m"), tmp_path / "signature"
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text(signature.model_dump_json(indent=2), encoding=encoding, newline="\r\n")
+        assert Signature.read(path) == signature
+    path.write_text(json.dumps(signature.model_dump(mode="json") | {"version": 2}))
+    with pytest.raises(StateError, match="newer qkdnet"):
+        Signature.read(path)
+    with contextlib.closing(sqlite3.connect(parties[1].home / "keyring.db")) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(StateError, match="newer qkdnet"):
+        Keyring(parties[1].home)
