@@ -16,6 +16,22 @@ from qkdnet._service.identity import Identity
 from qkdnet_cli.authority import Authority
 
 
+def get_keys_blocking(connection, **request):
+    with qkdnet.KeyClient(**connection) as client:
+        return client.get_keys("bob-app", **request)
+
+
+def get_keys_awaited(connection, **request):
+    async def get():
+        async with qkdnet.AsyncKeyClient(**connection) as client:
+            return await client.get_keys("bob-app", **request)
+
+    return asyncio.run(get())
+
+
+both_clients = pytest.mark.parametrize("get_keys", [get_keys_blocking, get_keys_awaited])
+
+
 @pytest.fixture(scope="module")
 def network():
     from qkdnet.testing import local_network
@@ -39,7 +55,8 @@ def test_a_key_drawn_by_one_client_is_fetched_once_by_the_other(network):
         asyncio.run(fetch([keys[0].id]))
 
 
-def test_each_cause_has_its_own_exception(network, tmp_path):
+@both_clients
+def test_each_cause_has_its_own_exception(network, tmp_path, get_keys):
     alice, bob = network.connection("alice-app"), network.connection("bob-app")
     (tmp_path / "other.pem").write_text(Authority(tmp_path).pem)
     for changes, request, expected in [
@@ -49,14 +66,17 @@ def test_each_cause_has_its_own_exception(network, tmp_path):
         ({"url": f"https://127.0.0.1:{free_port()}"}, {}, qkdnet.KmeUnreachable),
         ({"ca": tmp_path / "other.pem"}, {}, qkdnet.UntrustedConnection),
     ]:
-        with qkdnet.KeyClient(**alice | changes) as client, pytest.raises(expected) as caught:
-            client.get_keys("bob-app", **request)
+        with pytest.raises(expected) as caught:
+            get_keys(alice | changes, **request)
         assert type(caught.value) is expected
         assert expected is not qkdnet.KeysUnavailable or caught.value.retry_after == 1
 
 
+@both_clients
 @pytest.mark.parametrize("behaviour", ["hangs up", "stalls", "short key", "not JSON", "crashes"])
-def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(tmp_path, behaviour):
+def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(
+    tmp_path, behaviour, get_keys
+):
     requests, finished = [], threading.Event()
 
     class Kme(http.server.BaseHTTPRequestHandler):
@@ -81,9 +101,8 @@ def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(tmp_pa
         server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"https://127.0.0.1:{server.server_port}"
-        client = qkdnet.KeyClient(url, ca=tmp_path / "ca.pem", timeout=3, **files)
-        with client, pytest.raises(qkdnet.OutcomeUnknown):
-            client.get_keys("bob-app", size=256)
+        with pytest.raises(qkdnet.OutcomeUnknown):
+            get_keys({"url": url, "ca": tmp_path / "ca.pem", "timeout": 3, **files}, size=256)
         finished.set()
         server.shutdown()
     assert len(requests) == 1

@@ -36,6 +36,8 @@ def results(out):
         ("mono-auth", "349,633"),
         ("auth-period", "127.1"),
         ("signatures", "188% more"),
+        ("hybrid-tls", "117%"),
+        ("qds", "0.0385"),
     ],
 )
 def test_each_built_in_runs_and_sets_its_figures_beside_the_papers(

@@ -214,6 +214,23 @@ def test_a_stranger_costs_no_key(network, ends, tmp_path):
     assert "certificate" in eventually(lambda: server.events("refused"))[0]["reason"]
 
 
+def test_the_next_key_is_in_hand_at_both_ends_and_a_restart_does_no_harm(network, certs, ends):
+    port, before = free_port(), network.stock()
+    client = ends("client", port)
+    server = ends("server", echo, "--listen", port)
+    for count in (1, 2):
+        assert round_trip(client.port) == b"hello"
+        eventually(lambda count=count: len(server.events("closed")) == count)
+        assert before - network.stock() == count + 1
+    server.process.terminate()
+    server.process.wait()
+
+    server = ends("server", echo, "--listen", port)
+    assert round_trip(client.port) == b"hello"
+    assert "not found" in server.events("refused")[0]["reason"]  # the last server had fetched it
+    assert client.events("opened")[-1]["mode"] == "hybrid"
+
+
 def test_the_client_draws_no_faster_than_it_is_told(network, ends):
     client = ends("client", ends("server", echo).port, "--keys-per-second", 0.01)
     before = network.stock()

@@ -35,14 +35,17 @@ def kme_connection(
     sae: str, state: Path, url: str | None, cert: Path | None, key: Path | None, ca: Path | None
 ) -> dict[str, Any]:
     """A key client's arguments."""
+    from qkdnet._client.connection import checked_url
     from qkdnet.testing import RunningNetwork
 
     if not (url or cert or key or ca):
         return RunningNetwork(state).connection(sae)
     if not (url and cert and key and ca):
         raise typer.BadParameter("--kme, --kme-cert, --kme-key and --kme-ca go together")
-    if not url.lower().startswith("https://"):
-        raise typer.BadParameter("--kme must start with https://")
+    try:
+        checked_url(url)
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint="--kme") from None
     return {"url": url, "cert": cert, "key": key, "ca": ca}
 
 

@@ -88,9 +88,10 @@ def server(
     """Accept tunnel connections, and pass each to the service."""
     from qkdnet import AsyncKeyClient
     from qkdnet_apps.tunnel import modes
+    from qkdnet_apps.tunnel.acceptor import Acceptor
     from qkdnet_apps.tunnel.credentials import load
     from qkdnet_apps.tunnel.listening import listen as run
-    from qkdnet_apps.tunnel.server import Acceptor, Server
+    from qkdnet_apps.tunnel.server import Server
 
     async def serve() -> None:
         async with contextlib.AsyncExitStack() as held:
@@ -129,7 +130,9 @@ def client(
     keys_per_second: Annotated[
         float, typer.Option(min=0.001, max=1e6, help="The fastest that it draws QKD keys.")
     ] = 50,
-    prefetch: Annotated[bool, typer.Option(help="Keep one key in hand.")] = True,
+    prefetch: Annotated[
+        bool, typer.Option(help="Keep the next handshake's key in hand at both ends.")
+    ] = True,
     server_name: Annotated[
         str | None, typer.Option(help="The name in the server's certificate. Default: its host.")
     ] = None,
@@ -142,8 +145,9 @@ def client(
 ) -> None:
     """Accept plain connections, and carry each to the tunnel's server."""
     from qkdnet import AsyncKeyClient, BadRequest, KeyServiceError, NotAuthorised
-    from qkdnet_apps.tunnel.client import Client, Dialler
+    from qkdnet_apps.tunnel.client import Client
     from qkdnet_apps.tunnel.credentials import load
+    from qkdnet_apps.tunnel.dialler import Dialler
     from qkdnet_apps.tunnel.listening import listen as run
     from qkdnet_apps.tunnel.supply import KeySupply
 

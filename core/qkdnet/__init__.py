@@ -4,8 +4,9 @@ The names in `__all__`, here and in `qkdnet.testing`, are the public API. Every 
 with an underscore is private.
 """
 
+from qkdnet._client.asynchronous import AsyncKeyClient
+from qkdnet._client.blocking import KeyClient
 from qkdnet._client.calls import Key, Status
-from qkdnet._client.clients import AsyncKeyClient, KeyClient
 from qkdnet._client.errors import (
     BadRequest,
     KeyNotFound,

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qkdnet._client.clients import AsyncKeyClient, KeyClient
+from qkdnet._client.asynchronous import AsyncKeyClient
+from qkdnet._client.blocking import KeyClient
 from qkdnet._network.fields import suggest
 from qkdnet._network.model import Network, default_network, patched
 from qkdnet._service.config import StateError

@@ -70,6 +70,7 @@ class CascadeCorrector:
     @property
     def disclosed(self) -> int: ...
 
+def xor(left: bytes, right: bytes) -> bytes: ...
 def toeplitz(
     key: bytes, length: int, seed: bytes, output_bits: int, *, portable: bool = False
 ) -> bytes:

@@ -17,6 +17,7 @@ from qkdnet_kms.stores import VERSION_ROW, Store, StoreUnavailable
 
 STATE_ROW = "state"
 _COMMIT_RETRY_PAUSES = (0.0, 0.1, 0.4)
+_MOST_RECENT_ROWS = 16
 
 T = TypeVar("T")
 Rows = dict[str, bytes | None]
@@ -48,18 +49,23 @@ class _Cipher:
 class Transaction:
     """Rows in plain text. Fetch a row before changing it, unless it is known not to exist."""
 
-    def __init__(self, store: Store, pool: str, cipher: _Cipher, state: PoolState) -> None:
-        self._store, self._pool, self._cipher = store, pool, cipher
+    def __init__(
+        self, store: Store, pool: str, cipher: _Cipher, state: PoolState, recent: Rows
+    ) -> None:
+        self._store, self._pool, self._cipher, self._recent = store, pool, cipher, recent
         self.state = state
         self.rows: Rows = {}
         self.as_stored: Rows = {}
         self.changed: set[str] = set()
 
     async def fetch(self, names: Iterable[str]) -> None:
-        if missing := list(set(names) - self.rows.keys()):
-            for name, row in zip(missing, await self._store.read(self._pool, missing), strict=True):
-                self.as_stored[name] = row
-                self.rows[name] = self._cipher.open(name, row) if row else None
+        wanted = set(names) - self.rows.keys()
+        found = {name: self._recent[name] for name in wanted & self._recent.keys()}
+        if missing := list(wanted - found.keys()):
+            found.update(zip(missing, await self._store.read(self._pool, missing), strict=True))
+        for name, row in found.items():
+            self.as_stored[name] = row
+            self.rows[name] = self._cipher.open(name, row) if row else None
 
     def put(self, name: str, value: bytes | None) -> None:
         self.rows[name] = value
@@ -89,6 +95,7 @@ class Ledger:
         self.state = PoolState()  # as last committed
         self._version: bytes | None = None  # None until loaded, and after any failure
         self._doubt: _Doubt | None = None
+        self._recent: Rows = {}  # as stored at `_version`; the next key is mostly in the last page
         self._queue: list[tuple[Work[Any], asyncio.Future[Any]]] = []
         self._runner: asyncio.Task[None] | None = None
 
@@ -133,7 +140,9 @@ class Ledger:
         for _ in range(100):
             if self._version is not None or await self._load():
                 state = msgspec.msgpack.decode(msgspec.msgpack.encode(self.state), type=PoolState)
-                transaction = Transaction(self._store, self._pool, self._cipher, state)
+                transaction = Transaction(
+                    self._store, self._pool, self._cipher, state, self._recent
+                )
                 outcomes = [await _outcome(work, transaction) for work in batch]
                 if await self._commit(transaction):
                     return outcomes
@@ -158,7 +167,7 @@ class Ledger:
         rows = {**undo, STATE_ROW: self._sealed(state)}
         if not await self._store.commit(self._pool, stored, version, rows):
             return False
-        self.state, self._version, self._doubt = state, version, None
+        self.state, self._version, self._doubt, self._recent = state, version, None, {}
         return True
 
     async def _commit(self, transaction: Transaction) -> bool:
@@ -177,6 +186,7 @@ class Ledger:
         self._doubt = None
         if committed:
             self.state, self._version = transaction.state, version
+            self._recent = rows if len(rows) <= _MOST_RECENT_ROWS else {}
         return committed
 
     async def _commit_insistently(self, version: bytes, rows: Mapping[str, bytes | None]) -> bool:

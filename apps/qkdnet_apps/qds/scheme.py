@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from qkdnet._network.fields import AnyCase, FieldProblem, Settings, Whole, field_name
+from qkdnet_kernel._native import xor
 
 QKD_KEY_BYTES = 32  # the one size that every KME serves
 BLOCK_DIGEST_BYTES = 64
@@ -100,7 +101,7 @@ def random_half(blocks: Blocks, chance: random.Random) -> dict[int, bytes]:
 
 
 def sign(parameters: Parameters, both_keys: bytes, digest: bytes) -> bytes:
-    padded, size = _xor(both_keys, digest), parameters.block_bytes
+    padded, size = xor(both_keys, digest), parameters.block_bytes
     starts = range(0, len(padded), size)
     return b"".join([shake_256(padded[i : i + size]).digest(BLOCK_DIGEST_BYTES) for i in starts])
 
@@ -108,7 +109,7 @@ def sign(parameters: Parameters, both_keys: bytes, digest: bytes) -> bytes:
 def bad_blocks(parameters: Parameters, known: Blocks, digest: bytes, signature: bytes) -> set[int]:
     size, bad = parameters.block_bytes, set()
     for place, block in known.items():
-        padded = _xor(block, digest[place * size : (place + 1) * size])
+        padded = xor(block, digest[place * size : (place + 1) * size])
         claimed = signature[place * BLOCK_DIGEST_BYTES : (place + 1) * BLOCK_DIGEST_BYTES]
         if not hmac.compare_digest(shake_256(padded).digest(BLOCK_DIGEST_BYTES), claimed):
             bad.add(place)
@@ -118,7 +119,3 @@ def bad_blocks(parameters: Parameters, known: Blocks, digest: bytes, signature: 
 def accepts(parameters: Parameters, bad: set[int], *, forwarded: bool) -> bool:
     """The gap between these two rules is what makes repudiation unlikely."""
     return len(bad) < (parameters.threshold if forwarded else 1)
-
-
-def _xor(left: bytes, right: bytes) -> bytes:
-    return (int.from_bytes(left) ^ int.from_bytes(right)).to_bytes(len(left))

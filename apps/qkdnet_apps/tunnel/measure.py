@@ -17,8 +17,8 @@ from qkdnet import AsyncKeyClient, Key, KeyServiceError
 from qkdnet._network.fields import AnyCase, Real, Settings, suggest
 from qkdnet._service.measures import Bench, Measure, MeasurementFailed, Sample, Sampler
 from qkdnet_apps.tunnel import credentials, modes
-from qkdnet_apps.tunnel.client import Dialler
-from qkdnet_apps.tunnel.server import Acceptor
+from qkdnet_apps.tunnel.acceptor import Acceptor
+from qkdnet_apps.tunnel.dialler import Dialler
 from qkdnet_apps.tunnel.session import Session
 from qkdnet_apps.tunnel.sockets import Address, Socket, TunnelError
 from qkdnet_apps.tunnel.supply import KeySupply
@@ -86,10 +86,10 @@ class _Handshakes:
             for end in ("client", "server")
         )
         self._near.delay = self._far.delay = case.kme_delay_ms / 1000
-        supply = await self._supply(case) if case.mode == "hybrid" else None
-        dialler = Dialler(self.address, "localhost", client, case.mode, case.combiner, supply)
         masters = [self._bench.master.name]
         acceptor = Acceptor(server, (case.mode,), self._far, masters, not case.client_certificate)
+        supply = await self._supply(case, acceptor) if case.mode == "hybrid" else None
+        dialler = Dialler(self.address, "localhost", client, case.mode, case.combiner, supply)
 
         async def accept() -> Session:
             return (await acceptor.accept(await self._arrivals.get()))[0]
@@ -111,7 +111,8 @@ class _Handshakes:
             session.socket.close()
         return sample
 
-    async def _supply(self, case: HandshakeCase) -> KeySupply:
+    async def _supply(self, case: HandshakeCase, acceptor: Acceptor) -> KeySupply:
+        """With `prefetch`, both ends stand as an earlier connection would have left them."""
         if not self._keys_left:
             await self._bench.stock(_KEYS_STOCKED_AT_ONCE * modes.KEY_BITS)
             self._keys_left = _KEYS_STOCKED_AT_ONCE
@@ -124,7 +125,9 @@ class _Handshakes:
             may_fall_back=False,
             prefetch=case.prefetch,
         )
-        await supply.draw_spare()
+        key_id = await supply.draw_spare()
+        if key_id and (fetching := acceptor.expect(modes.key_notice(key_id, supply.master))):
+            await fetching
         return supply
 
 

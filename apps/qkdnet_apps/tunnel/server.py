@@ -1,81 +1,15 @@
-"""The tunnel's server. It never draws a key: it only fetches the one that a hello names."""
+"""The tunnel's server: it passes each connection to the service behind it."""
 
 import asyncio
 import contextlib
-from collections.abc import Collection
-from dataclasses import dataclass
 
-from qkdnet import AsyncKeyClient, Key, KeyServiceError
-from qkdnet_apps.tunnel import modes
+from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.journal import Journal
-from qkdnet_apps.tunnel.session import HANDSHAKE_SECONDS, Frame, Phases, Session
+from qkdnet_apps.tunnel.session import HANDSHAKE_SECONDS, Frame, Session
 from qkdnet_apps.tunnel.sockets import Address, Socket, TunnelError
 from qkdnet_apps.tunnel.stream import Stream
-from qkdnet_kernel import _tls
 
-_HANDSHAKE_FAILURE = bytes.fromhex("15 0303 0002 02 28")  # a fatal alert; RFC 8446, section 6
 _MOST_HANDSHAKES = 256
-
-
-@dataclass(frozen=True)
-class Acceptor:
-    """`accepted` are modes, the best first. `masters` are the SAEs whose keys it may fetch."""
-
-    credentials: _tls.Credentials
-    accepted: tuple[modes.Mode, ...]
-    kme: AsyncKeyClient | None = None
-    masters: Collection[str] = ()
-    anonymous_clients: bool = False
-
-    async def accept(self, socket: Socket) -> tuple[Session, bool]:
-        """The session, and whether its client speaks in frames."""
-        greeting, unread, phases = _tls.Greeting(), None, Phases()
-        try:
-            while unread is None:
-                if not (wire := await socket.read()):
-                    raise TunnelError("the peer left without a hello")
-                unread = greeting.receive(wire)
-            mode, group = self._choose(greeting.groups)
-            with phases.timing("key"):
-                key = await self._fetch(greeting.protocols) if mode == "hybrid" else None
-            chosen = [modes.FRAMED] if modes.FRAMED in greeting.protocols else []
-            with phases.timing("hello"):
-                tls = greeting.answer(
-                    self.credentials,
-                    group,
-                    chosen,
-                    key.value if key else None,
-                    self.anonymous_clients,
-                )
-        except (_tls.TlsError, TunnelError) as error:
-            socket.write(greeting.alert or _HANDSHAKE_FAILURE)
-            raise TunnelError(str(error)) from None
-        session = Session(socket, tls, mode, group, key.id if key else None, phases)
-        await session.shake_hands(unread)
-        return session, bool(chosen)
-
-    def _choose(self, offered: list[str]) -> tuple[modes.Mode, str]:
-        for mode in self.accepted:
-            for group in modes.GROUPS[mode]:
-                if group in offered:
-                    return mode, group
-        offers = [mode for mode, groups in modes.GROUPS.items() if {*groups} & {*offered}]
-        raise TunnelError(
-            f"the client offers {' or '.join(offers) or 'no known group'}, "
-            f"and this server accepts {' or '.join(self.accepted)}"
-        )
-
-    async def _fetch(self, protocols: list[bytes]) -> Key:
-        if not (self.kme and (notice := modes.noticed_key(protocols))):
-            raise TunnelError("the hello names no QKD key")
-        key_id, master = notice
-        if master not in self.masters:
-            raise TunnelError(f"the key is from SAE '{master[:64]}', which is not a --peer")
-        try:
-            (key,) = await self.kme.fetch_keys(master, [key_id])
-        except KeyServiceError as error:
-            raise TunnelError(f"key {key_id} cannot be fetched: {error}") from None
-        return key
 
 
 class Server:
@@ -154,7 +88,7 @@ class Server:
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(send())
-                await stream.receive_all()
+                await stream.receive_all(self._acceptor.expect)
                 raise TunnelError("the client sent DONE")
         except* (TunnelError, OSError):
             # The client hangs up first, since a rekey of its may cross DONE on the way.

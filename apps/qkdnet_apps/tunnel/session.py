@@ -23,6 +23,7 @@ class Frame(enum.IntEnum):
     SWITCH = 5  # the sender goes on in the next session
     END = 6  # the carried stream has no more in this direction; in place of READY, holds why
     DONE = 7  # the server has sent and received everything
+    NEXT_KEY = 8  # names the client's spare key, for the server to fetch ahead of its handshake
 
 
 class Phases(defaultdict[str, float]):

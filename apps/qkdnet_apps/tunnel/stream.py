@@ -63,7 +63,7 @@ class Stream:
         self._has_sent_all = True
         self._announce()
 
-    async def receive_all(self) -> None:
+    async def receive_all(self, expect_key: Callable[[bytes], object] | None = None) -> None:
         """Until DONE, which only a server sends."""
         while True:
             match await self._sessions[0].receive():
@@ -81,6 +81,8 @@ class Stream:
                     self._has_received_all = True
                 case Frame.DONE, _ if self._has_received_all:
                     return
+                case Frame.NEXT_KEY, notice if expect_key:
+                    expect_key(notice)
                 case kind, _:
                     raise TunnelError(f"the peer sent frame {kind} out of turn")
             self._announce()

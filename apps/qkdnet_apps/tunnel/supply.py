@@ -1,7 +1,6 @@
 """The client's QKD keys: how fast it draws them, and when it may do without."""
 
 import asyncio
-import contextlib
 import math
 import time
 
@@ -10,7 +9,6 @@ from qkdnet_apps.tunnel.modes import KEY_BITS
 from qkdnet_apps.tunnel.sockets import TunnelError
 
 _LONGEST_WAIT_SECONDS = 5.0
-_SPARE_LIFE_SECONDS = 30.0  # well within the time for which a KME keeps a key for its slave
 _SUSPICION_SECONDS = 60.0
 
 
@@ -33,14 +31,15 @@ class KeySupply:
         self._interval, self._may_fall_back = 1 / keys_per_second, may_fall_back
         self._prefetch = prefetch
         self._booked_until = self._wasted_at = -math.inf
-        self._spare: tuple[Key, float] | None = None
+        self._spare: Key | None = None
         self._drawing_spare = False
 
-    async def take(self) -> Key | None:
-        """None tells the caller to fall back. Only the KME's own 503, over TLS, can cause that."""
+    def take_spare(self) -> Key | None:
         spare, self._spare = self._spare, None
-        if spare and time.monotonic() - spare[1] < _SPARE_LIFE_SECONDS:
-            return spare[0]
+        return spare
+
+    async def take_new(self) -> Key | None:
+        """None tells the caller to fall back. Only the KME's own 503, over TLS, can cause that."""
         try:
             return await self._draw()
         except KeysUnavailable as shortage:
@@ -59,15 +58,18 @@ class KeySupply:
     def note_waste(self) -> None:
         self._wasted_at = time.monotonic()
 
-    async def draw_spare(self) -> None:
-        """Keeps one key in hand, so that the next handshake need not wait for this end's KME."""
-        if self._prefetch and not (self._spare or self._drawing_spare):
-            self._drawing_spare = True
-            try:
-                with contextlib.suppress(KeyServiceError, NoKey):  # `take` will meet it again
-                    self._spare = await self._draw(), time.monotonic()
-            finally:
-                self._drawing_spare = False
+    async def draw_spare(self) -> str | None:
+        """Keeps one key in hand for the next handshake. Returns its ID, if it drew one."""
+        if not self._prefetch or self._spare or self._drawing_spare:
+            return None
+        self._drawing_spare = True
+        try:
+            self._spare = await self._draw()
+            return self._spare.id
+        except (KeyServiceError, NoKey):
+            return None  # `take_new` will meet the cause again, and report it
+        finally:
+            self._drawing_spare = False
 
     async def _draw(self) -> Key:
         """A second's worth of keys may go at once. Beyond that, callers wait their turn."""

@@ -2,13 +2,11 @@
 
 import base64
 import contextlib
-import ssl
-from collections.abc import Callable, Iterator, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
-
-import httpx
 
 from qkdnet._client import errors
 
@@ -38,6 +36,12 @@ class Status:
     max_sae_id_count: int
 
 
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
 @dataclass(frozen=True)
 class Call(Generic[T]):
     method: str
@@ -45,11 +49,11 @@ class Call(Generic[T]):
     body: Any
     read: Callable[[Any], T]
 
-    def result(self, response: httpx.Response) -> T:
-        if response.status_code != 200:
+    def result(self, response: Answer) -> T:
+        if response.status != 200:
             raise _refusal(response)
         try:
-            return self.read(response.json())
+            return self.read(json.loads(response.body))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise errors.OutcomeUnknown("the KME's answer is not what was asked for") from None
 
@@ -85,24 +89,6 @@ def fetch_keys(master: str, key_ids: Sequence[str]) -> Call[list[Key]]:
     return Call("POST", _path(master, "dec_keys"), body, read)
 
 
-@contextlib.contextmanager
-def transport_errors(url: str) -> Iterator[None]:
-    try:
-        yield
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
-        cause: BaseException | None = error
-        while cause and not isinstance(cause, ssl.SSLError):
-            cause = cause.__cause__ or cause.__context__
-        if cause:
-            raise errors.UntrustedConnection(f"TLS with {url} failed: {cause}") from error
-        raise errors.KmeUnreachable(f"{url} cannot be reached: {error!r}") from error
-    except (httpx.RequestError, ssl.SSLError) as error:
-        # Under TLS 1.3 a refused client certificate shows only after the request has left.
-        raise errors.OutcomeUnknown(
-            f"{url} gave no answer ({error!r}). It may also be refusing this certificate"
-        ) from error
-
-
 def _path(other_sae: str, route: str) -> str:
     return f"api/v1/keys/{quote(other_sae, safe='')}/{route}"
 
@@ -111,10 +97,10 @@ def _keys(answer: Any) -> list[Key]:
     return [Key(k["key_ID"], base64.b64decode(k["key"], validate=True)) for k in answer["keys"]]
 
 
-def _refusal(response: httpx.Response) -> errors.KeyServiceError:
-    code, message = response.status_code, response.reason_phrase
+def _refusal(response: Answer) -> errors.KeyServiceError:
+    code, message = response.status, f"HTTP status {response.status}"
     with contextlib.suppress(ValueError, KeyError, TypeError):
-        message = str(response.json()["message"])
+        message = str(json.loads(response.body)["message"])
     if code == 503:
         hint = response.headers.get("Retry-After", "")
         return errors.KeysUnavailable(message, float(hint) if hint.isdecimal() else None)

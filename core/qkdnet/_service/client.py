@@ -1,12 +1,14 @@
-"""Calls from one service to another: an overall deadline, a size limit, no proxy, no retry."""
+"""Calls from one service to another: a deadline, a size limit, no proxy, no repeated POST."""
 
 import asyncio
 import json
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import quote
 
-import httpx
+import aiohttp
+from yarl import URL
 
 from qkdnet._service.config import ServiceFolder
 from qkdnet._service.identity import Identity
@@ -23,7 +25,7 @@ class CallFailed(Exception):
 @dataclass(frozen=True)
 class Reply:
     content: bytes
-    headers: httpx.Headers
+    headers: Mapping[str, str]
 
 
 class ServiceClient:
@@ -35,7 +37,8 @@ class ServiceClient:
             context.load_verify_locations(folder.authority)
             context.load_cert_chain(folder.certificate, folder.private_key)
         self._url, self._server = url, server
-        self._transport = httpx.AsyncHTTPTransport(verify=context, trust_env=False)
+        self._tls, self._server_name = context, server.server_name if folder else None
+        self._http: aiohttp.ClientSession | None = None
 
     async def call(
         self,
@@ -46,34 +49,41 @@ class ServiceClient:
         seconds: float = 10.0,
         size_limit: int = 32 << 20,
     ) -> Reply:
-        request = httpx.Request(
-            method,
-            "/".join([self._url, *(quote(segment, safe="") for segment in path)]),
-            content=content,
-            extensions={"sni_hostname": self._server.server_name, "timeout": {"connect": 2.0}},
+        self._http = self._http or aiohttp.ClientSession(
+            # A container that restarts may come back at another address.
+            connector=aiohttp.TCPConnector(ssl=self._tls, use_dns_cache=False),
+            timeout=aiohttp.ClientTimeout(connect=2.0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
         )
+        url = "/".join([self._url, *(quote(segment, safe="") for segment in path)])
         name = self._server.name
         try:
-            async with asyncio.timeout(seconds):
-                response = await self._transport.handle_async_request(request)
+            async with (
+                asyncio.timeout(seconds),
+                self._http.request(
+                    method,
+                    URL(url, encoded=True),
+                    data=content,
+                    allow_redirects=False,
+                    server_hostname=self._server_name,
+                ) as response,
+            ):
                 body = await self._read(response, size_limit)
-        except TimeoutError:
-            raise CallFailed(f"{name} did not answer within {seconds:g} s") from None
-        except (httpx.TransportError, OSError) as error:
+        except (aiohttp.ClientError, OSError) as error:
+            if type(error) is TimeoutError:
+                raise CallFailed(f"{name} did not answer within {seconds:g} s") from None
             raise CallFailed(f"{name} cannot be reached ({type(error).__name__})") from None
-        if not response.is_success:
-            raise CallFailed(f"{name}: {_complaint(body)}", response.status_code)
+        if not 200 <= response.status < 300:
+            raise CallFailed(f"{name}: {_complaint(body)}", response.status)
         return Reply(body, response.headers)
 
-    async def _read(self, response: httpx.Response, size_limit: int) -> bytes:
+    async def _read(self, response: aiohttp.ClientResponse, size_limit: int) -> bytes:
         chunks, size = [], 0
-        try:
-            async for chunk in response.aiter_raw():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > size_limit:
-                    raise CallFailed(f"{self._server.name} sent more than {size_limit} bytes")
-        finally:
-            await response.aclose()
+        async for chunk in response.content.iter_any():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > size_limit:
+                raise CallFailed(f"{self._server.name} sent more than {size_limit} bytes")
         return b"".join(chunks)
 
 

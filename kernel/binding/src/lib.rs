@@ -228,6 +228,14 @@ mod _native {
     }
 
     #[pyfunction]
+    fn xor(left: &[u8], right: &[u8]) -> PyResult<Bytes> {
+        if left.len() != right.len() {
+            return Err(super::PyValueError::new_err("a pad must be as long as its text"));
+        }
+        Ok(left.iter().zip(right).map(|(a, b)| a ^ b).collect())
+    }
+
+    #[pyfunction]
     #[pyo3(signature = (key, length, seed, output_bits, *, portable = false))]
     fn toeplitz(
         py: Python<'_>,

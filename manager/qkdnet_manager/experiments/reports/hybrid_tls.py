@@ -74,7 +74,8 @@ def _modes(part: PartResult) -> Section:
             "The tunnel's own client and server meet on loopback, each with a certificate. The "
             "time runs from the TCP connect until both have finished. Classical is X25519 with "
             "ECDSA P-384, the paper's control. The others are ML-KEM-768 with ML-DSA-44. By "
-            "default the client keeps one key in hand, so that only the server waits for its KME.",
+            "default each session readies the next one's key at both ends, so only a tunnel's "
+            "first connection, and those that come in a burst, have no key in hand.",
             dots("Handshake time", times, "Time, ms", log=False),
             Table(
                 "Time and traffic, with Ethernet's segment size",
@@ -89,7 +90,7 @@ def _modes(part: PartResult) -> Section:
 def _slow_kme(part: PartResult) -> Section:
     series = [
         Series(
-            "the client has a key in hand" if prefetch else "both ends wait, as in the paper",
+            "with a key in hand" if prefetch else "both ends wait, as in the paper",
             [
                 (p.settings["kme_delay_ms"], p.metrics["handshake_seconds"].times(1e3))
                 for p in part.measured(prefetch=prefetch)

@@ -1,0 +1,66 @@
+"""The client for asyncio. It is on aiohttp, since a call may lie inside a TLS handshake."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Self
+
+from qkdnet._client import calls, connection
+from qkdnet._client.calls import Answer, Call, Key, Status, T
+from qkdnet._client.connection import FilePath
+
+if TYPE_CHECKING:
+    import aiohttp
+
+
+class AsyncKeyClient:
+    """`KeyClient` for asyncio. A call that is cancelled may still have consumed its keys."""
+
+    def __init__(
+        self, url: str, *, cert: FilePath, key: FilePath, ca: FilePath, timeout: float = 10.0
+    ) -> None:
+        self._url, self._tls = connection.checked_url(url), connection.tls(cert, key, ca)
+        self._timeout = timeout
+        self._http: aiohttp.ClientSession | None = None
+
+    async def status(self, slave: str) -> Status:
+        return await self._make(calls.status(slave))
+
+    async def get_keys(self, slave: str, *, number: int = 1, size: int | None = None) -> list[Key]:
+        return await self._make(calls.get_keys(slave, number, size))
+
+    async def fetch_keys(self, master: str, key_ids: Sequence[str]) -> list[Key]:
+        return await self._make(calls.fetch_keys(master, key_ids))
+
+    async def close(self) -> None:
+        if http := self._http:
+            self._http = None
+            await http.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _make(self, call: Call[T]) -> T:
+        import aiohttp
+        from yarl import URL
+
+        # aiohttp repeats only idempotent methods, and every call that consumes key is a POST.
+        self._http = self._http or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=self._tls, keepalive_timeout=connection.IDLE_SECONDS
+            ),
+            timeout=aiohttp.ClientTimeout(connect=self._timeout, sock_read=self._timeout),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        url = URL(f"{self._url}/{call.path}", encoded=True)
+        try:
+            async with self._http.request(
+                call.method, url, json=call.body, allow_redirects=False
+            ) as response:
+                answer = Answer(response.status, response.headers, await response.read())
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise connection.not_sent(self._url, error) from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise connection.not_answered(self._url, error) from error
+        return call.result(answer)
