@@ -55,7 +55,9 @@ def with_durable_write(parameters: scheme.Parameters, count: int = 50) -> float:
     with tempfile.TemporaryDirectory(dir=Path.cwd()) as home:  # /tmp may be in memory
         keyring = Keyring(Path(home), create=True)
         with keyring.transaction():
-            keyring.put_batch(Batch(owner="a", offer=offer), slots)
+            keyring.put_batch(
+                Batch(owner="a", offer=offer, tag_keys=dict.fromkeys("bc", os.urandom(32))), slots
+            )
         started = time.perf_counter()
         for _ in slots:
             messaging.sign(keyring, messaging.Message(io.BytesIO(MESSAGE)))

@@ -127,11 +127,15 @@ def parties(strangers):
     return strangers
 
 
-def spoilt(signature, places):
+def spoilt(signature, places, signer=None):
+    """By the signer herself, or else on the way."""
     blocks = bytearray(signature.blocks)
     for place in places:
         blocks[place * scheme.BLOCK_DIGEST_BYTES] ^= 1
-    return signature.model_copy(update={"blocks": bytes(blocks)})
+    signature = signature.model_copy(update={"blocks": bytes(blocks)})
+    return (
+        messaging.tagged(signer.keyring.batch(signature.batch), signature) if signer else signature
+    )
 
 
 def test_each_refusal_has_a_message_and_a_status(parties, tmp_path):
@@ -160,7 +164,7 @@ def test_each_refusal_has_a_message_and_a_status(parties, tmp_path):
     key = b"".join(known.get(place, os.urandom(16)) for place in range(32))
     blocks = scheme.sign(PAPER, key, message(b"pay 90").digest(512))
     forged = signature.model_copy(update={"blocks": blocks, "forwarded_by": "bob-app"})
-    tag = messaging._forwarding_tag(batch.forwarding_keys["bob-app"], forged)
+    tag = messaging._tag(batch.forwarding_keys["bob-app"], forged)
     (tmp_path / "forged").write_text(
         forged.model_copy(update={"forwarding_tag": tag}).model_dump_json()
     )
@@ -179,7 +183,7 @@ def test_the_first_verifier_tolerates_nothing_and_the_second_less_than_the_thres
     for number, count in ((1, 3), (2, 4)):
         signature = alice.sign(b"m")
         unseen = set(range(16, 32)) - bob.keyring.slot(signature.batch, number).borrowed.keys()
-        signature = spoilt(signature, sorted(unseen)[:count])
+        signature = spoilt(signature, sorted(unseen)[:count], alice)
         forwarded = bob.forward(b"m", signature)
         with pytest.raises(Refused, match=f"{count} bad blocks"):
             charlie.verify(b"m", signature)
@@ -196,10 +200,35 @@ def test_the_signer_cannot_probe_which_blocks_a_verifier_holds(parties):
     alice, bob, _ = parties
     signature = alice.sign(b"m")
     with contextlib.suppress(Refused):
-        bob.verify(b"m", spoilt(signature, [16]))
+        bob.verify(b"m", spoilt(signature, [16], alice))
     for place in range(17, 32):
         with pytest.raises(Refused, match="came with another signature"):
+            bob.verify(b"m", spoilt(signature, [place], alice))
+
+
+def test_a_signature_spoilt_on_its_way_is_refused_and_does_not_block_the_true_one(parties):
+    alice, bob, _ = parties
+    signature = alice.sign(b"m")
+    for place in range(32):
+        with pytest.raises(Refused, match="not as 'alice-app' made it"):
             bob.verify(b"m", spoilt(signature, [place]))
+    assert bob.verify(b"m", signature) == 0
+
+
+def test_an_unfinished_batch_can_be_sent_again_or_discarded(strangers, tmp_path):
+    alice, bob, _ = strangers
+    lost = alice.offer()
+    distribute(*strangers)
+    qkdnet("qds", "resend", lost.batch, "--home", alice.home, "--out", tmp_path / "o", check=True)
+    assert type(lost).read(tmp_path / "o").fingerprint() == lost.fingerprint()
+    qkdnet("qds", "discard", lost.batch, "--home", alice.home, check=True)
+    assert bob.verify(b"m", alice.sign(b"m")) == 0
+
+
+def test_a_threshold_that_invites_a_birthday_forgery_is_pointed_out():
+    assert PAPER.forgery_bits == 256
+    shown = qkdnet("qds", "parameters", "--preset", "paper-128", "--threshold", 8).stdout
+    assert "2^62 hashes, which is too few" in shown
 
 
 def test_changed_files_are_refused_and_the_true_ones_then_still_work(strangers):

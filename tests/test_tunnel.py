@@ -1,5 +1,6 @@
 import contextlib
 import hashlib
+import itertools
 import os
 import random
 import re
@@ -11,6 +12,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
 from harness import eventually, free_port, needs, qkdnet
@@ -123,7 +125,48 @@ def test_a_reader_that_stalls_holds_back_the_writer_and_the_keys(network, ends):
         with pytest.raises(TimeoutError):  # noqa: PT012
             for _ in range(300):
                 connection.sendall(bytes(100_000))
+        # A closed socket's unread data would last only minutes, so every session is still held.
+        held = psutil.Process(client.process.pid).net_connections()
+        sessions = [c for c in held if c.raddr and c.raddr.port == server.port]
+        assert len(sessions) >= 16
     release.set()
+
+
+def test_a_killed_tunnel_is_not_a_clean_end(network, ends):
+    client = ends("client", ends("server", echo).port)
+    with connect(client.port) as connection:
+        connection.sendall(b"x")
+        assert connection.recv(1) == b"x"
+        client.kill()
+        with pytest.raises(ConnectionResetError):
+            read_all(connection)
+
+
+def test_a_rekey_that_is_held_up_on_the_path_ends_the_stream_and_bars_fallback(network, ends):
+    server, count = ends("server", echo, "--when-empty", "post-quantum"), itertools.count()
+
+    def hold_back_after_the_first_hello_of_rekeys(near):
+        def pump(source, sink):
+            with contextlib.suppress(OSError):
+                while data := source.recv(1 << 16):
+                    sink.sendall(data)
+
+        with connect(server.port) as far:
+            if next(count):
+                far.sendall(near.recv(1 << 16))
+                near.sendall(far.recv(1 << 16))
+                read_all(near)
+            else:
+                threading.Thread(target=pump, args=(far, near), daemon=True).start()
+                pump(near, far)
+
+    options = ("--rekey-seconds", 0.2, "--when-empty", "post-quantum", "--no-prefetch")
+    client = ends("client", hold_back_after_the_first_hello_of_rekeys, *options)
+    assert is_refused(client.port)
+    assert "too long" in eventually(lambda: client.events("broken"))[0]["reason"]
+    drain(network)
+    assert is_refused(client.port)
+    assert "no fallback" in eventually(lambda: client.events("refused"))[0]["reason"]
 
 
 def test_a_reset_at_the_service_reaches_the_application_as_a_reset(network, ends):

@@ -15,6 +15,7 @@ from harness import QKDNET, eventually
 class End:
     def __init__(self, role, to, *options):
         self._command = [QKDNET, "tunnel", role, "--listen", 0, "--to", to, *options]
+        self._status = 0
 
     def __enter__(self):
         self._log = tempfile.NamedTemporaryFile()
@@ -26,9 +27,13 @@ class End:
 
     def __exit__(self, *_):
         self.process.terminate()
-        assert self.process.wait(20) == 0
+        assert self.process.wait(20) == self._status
         assert "Traceback" not in self._text()
         self._log.close()
+
+    def kill(self):
+        self.process.kill()
+        self._status = -9
 
     def events(self, kind):
         entries = map(json.loads, self._text().split("\n")[:-1])

@@ -67,7 +67,12 @@ def explaining(*kinds: type[Exception], status: int = BAD_INPUT) -> Iterator[Non
     try:
         yield
     except kinds as error:
-        typer.echo(str(error), err=True)
+        said = (
+            f"{error.filename}: {error.strerror}"
+            if isinstance(error, OSError) and error.filename
+            else error
+        )
+        typer.echo(said, err=True)
         raise typer.Exit(status) from None
 
 

@@ -13,7 +13,7 @@ from qkdnet_cli import options
 from qkdnet_cli.options import REFUSED, explaining
 
 if TYPE_CHECKING:
-    from qkdnet_apps.qds.keyring import Keyring
+    from qkdnet_apps.qds.keyring import Batch, Keyring
     from qkdnet_apps.qds.messaging import Message
     from qkdnet_apps.qds.scheme import Parameters
 
@@ -25,6 +25,7 @@ app = typer.Typer(
 
 Home = Annotated[Path, typer.Option(help="This party's own folder of keys.")]
 OwnSae = Annotated[str, typer.Option(help="This party's SAE.")]
+BatchName = Annotated[str, typer.Argument(help="As `qds status` shows it.")]
 Out = Annotated[Path, typer.Option(help="The file to write.")]
 Signed = Annotated[Path, typer.Argument(help="The message. - is standard input.")]
 SignatureFile = Annotated[Path | None, typer.Argument(help="Default: FILE.qds.")]
@@ -201,9 +202,33 @@ def status(home: Home) -> None:
             print(f"{made.batch}  {made.signer} to {' and '.join(made.verifiers)}: {unused}")
 
 
+@app.command()
+def resend(batch: BatchName, home: Home, out: Out) -> None:
+    """Write a batch's offer again."""
+    from qkdnet_apps.qds.documents import new_file
+
+    with _keyring(home) as keyring, keyring.transaction(), new_file(out) as write:
+        write(_find(keyring, batch).offer)
+    print(f"Wrote {out}")
+
+
+@app.command()
+def discard(batch: BatchName, home: Home) -> None:
+    """Delete a batch's keys, as when its distribution was never finished."""
+    with _keyring(home) as keyring, keyring.transaction():
+        keyring.delete_batch(_find(keyring, batch).offer.batch)
+    print(f"Batch {batch} is gone from {home}.")
+
+
+def _find(keyring: "Keyring", name: str) -> "Batch":
+    if not (batch := keyring.batch(name.lower())):
+        raise typer.BadParameter(f"{keyring.home} has no batch {name}; see `qds status`")
+    return batch
+
+
 @contextlib.contextmanager
 def _keyring(home: Path, *, create: bool = False) -> Iterator["Keyring"]:
-    from qkdnet import KeyServiceError
+    from qkdnet import BadRequest, KeyNotFound, KeyServiceError
     from qkdnet_apps.qds.errors import Refused
     from qkdnet_apps.qds.keyring import Keyring
 
@@ -213,7 +238,8 @@ def _keyring(home: Path, *, create: bool = False) -> Iterator["Keyring"]:
     except (Refused, KeyServiceError) as error:
         who = "Refused" if isinstance(error, Refused) else "The KME gave no key"
         typer.echo(f"{who}: {error}.", err=True)
-        raise typer.Exit(REFUSED) from None
+        is_bad_input = isinstance(error, BadRequest) and not isinstance(error, KeyNotFound)
+        raise typer.Exit(options.BAD_INPUT if is_bad_input else REFUSED) from None
 
 
 def _message(file: Path) -> "Message":
@@ -248,10 +274,12 @@ def _parameters(preset: str, *amendments: int | None) -> "Parameters":
 
 def _describe(chosen: "Parameters") -> str:
     chance = chosen.repudiation_probability
+    weak = ", which is too few: lower --threshold" if chosen.forgery_bits < 128 else ""
     style = ".1%" if chance > 1e-3 else ".1e"
     return (
         f"A signature has {chosen.signature_bytes:,} bytes, and takes {8 * chosen.key_bytes:,} "
         f"bits of QKD key with each verifier: {chosen.blocks} blocks of {8 * chosen.block_bytes} "
         f"bits, refused from {chosen.threshold} bad ones when forwarded. A signer who tries to "
-        f"repudiate succeeds with probability {chance:{style}}."
+        f"repudiate succeeds with probability {chance:{style}}. "
+        f"Forging takes about 2^{chosen.forgery_bits:.0f} hashes{weak}."
     )

@@ -13,6 +13,7 @@ from qkdnet_cli import options
 from qkdnet_cli.options import explaining
 
 if TYPE_CHECKING:
+    from qkdnet import AsyncKeyClient
     from qkdnet_apps.tunnel.sockets import Address
 
 app = typer.Typer(
@@ -99,6 +100,7 @@ def server(
             if _is_hybrid(mode, sae, peer) and sae:
                 connection = options.kme_connection(sae, state, kme, kme_cert, kme_key, kme_ca)
                 keys = await held.enter_async_context(AsyncKeyClient(**connection))
+                await _check_peers(keys, peer or [])
             accepted: list[modes.Mode] = [mode.value]
             if keys and when_empty == Policy.POST_QUANTUM:
                 accepted.append("post-quantum")
@@ -144,7 +146,7 @@ def client(
     kme_ca: options.KmeCa = None,
 ) -> None:
     """Accept plain connections, and carry each to the tunnel's server."""
-    from qkdnet import AsyncKeyClient, BadRequest, KeyServiceError, NotAuthorised
+    from qkdnet import AsyncKeyClient
     from qkdnet_apps.tunnel.client import Client
     from qkdnet_apps.tunnel.credentials import load
     from qkdnet_apps.tunnel.dialler import Dialler
@@ -158,9 +160,7 @@ def client(
             if _is_hybrid(mode, sae, peer) and sae and peer:
                 connection = options.kme_connection(sae, state, kme, kme_cert, kme_key, kme_ca)
                 keys = await held.enter_async_context(AsyncKeyClient(**connection))
-                # A wrong name stops it now. A KME that is only away may come back.
-                with contextlib.suppress(KeyServiceError), explaining(BadRequest, NotAuthorised):
-                    await keys.status(peer)
+                await _check_peers(keys, [peer])
                 supply = KeySupply(
                     keys,
                     sae,
@@ -189,6 +189,15 @@ def _run(name: str, work: Coroutine[Any, Any, None]) -> None:
         uvloop.run(work)
 
 
+async def _check_peers(keys: "AsyncKeyClient", peers: list[str]) -> None:
+    """A wrong name stops it now. A KME that is only away may come back."""
+    from qkdnet import BadRequest, KeyServiceError, NotAuthorised
+
+    for peer in peers:
+        with contextlib.suppress(KeyServiceError), explaining(BadRequest, NotAuthorised):
+            await keys.status(peer)
+
+
 def _is_hybrid(mode: Mode, sae: str | None, peer: object) -> bool:
     if mode == Mode.HYBRID and not (sae and peer):
         raise typer.BadParameter("hybrid mode needs --sae and --peer")
@@ -205,7 +214,8 @@ def _address(text: str, option: str) -> "Address":
     from qkdnet_apps.tunnel.sockets import Address
 
     host, _, port = text.strip().rpartition(":")
-    if not (re.fullmatch(r"[0-9]{1,5}", port) and int(port) < 65536):
+    lowest = 1 if option == "--to" else 0
+    if not (re.fullmatch(r"[0-9]{1,5}", port) and lowest <= int(port) < 65536):
         raise typer.BadParameter(f"{text!r} is not PORT or HOST:PORT", param_hint=option)
     return Address(_host(host.strip("[]") or "127.0.0.1", option), int(port))
 

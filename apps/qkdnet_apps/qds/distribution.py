@@ -64,7 +64,12 @@ def make_offer(
     left, right = (_signing_keys(offer, [key.value for key in keys]) for keys in (first, second))
     with keyring.transaction():
         keyring.put_batch(
-            Batch(owner=signer, offer=offer), {n: Slot(left[n] + right[n]) for n in left}
+            Batch(
+                owner=signer,
+                offer=offer,
+                tag_keys={verifiers[0]: first[0].value, verifiers[1]: second[0].value},
+            ),
+            {n: Slot(left[n] + right[n]) for n in left},
         )
     return offer
 
@@ -92,7 +97,11 @@ def make_swap(keyring: Keyring, kme: KeyClient, verifier: str, offer: Offer) -> 
     sealed = cipher.encrypt(_NONCE, msgspec.msgpack.encode(halves), offer.fingerprint())
     swap = Swap(batch=offer.batch, sender=verifier, key_id=shared.id, sealed=sealed)
     batch = Batch(
-        owner=verifier, offer=offer, swap=swap, forwarding_keys={verifier: forwarding_key}
+        owner=verifier,
+        offer=offer,
+        tag_keys={verifier: values[0]},
+        swap=swap,
+        forwarding_keys={verifier: forwarding_key},
     )
     with keyring.transaction():
         if earlier := _earlier_swap(keyring, verifier, offer):
@@ -111,7 +120,9 @@ def accept_swap(keyring: Keyring, kme: KeyClient, verifier: str, swap: Swap) -> 
             "run `qds swap` on its offer first"
         )
     if swap.sender != batch.other_verifier:
-        raise StateError(f"this swap is from '{swap.sender}'; get '{batch.other_verifier}'s")
+        raise StateError(
+            f"this swap is from '{swap.sender}'; use the one from '{batch.other_verifier}'"
+        )
     if batch.has_both_halves:
         return batch.offer
 
@@ -136,7 +147,9 @@ def _earlier_swap(keyring: Keyring, verifier: str, offer: Offer) -> Swap | None:
     if not (batch := keyring.batch(offer.batch)):
         return None
     if batch.owner != verifier:
-        raise StateError(f"{keyring.home} is '{batch.owner}'s; each party needs its own --home")
+        raise StateError(
+            f"{keyring.home} belongs to '{batch.owner}'; each party needs its own --home"
+        )
     if batch.offer.fingerprint() != offer.fingerprint():
         raise Refused(f"batch {offer.batch} was taken up from a different offer")
     return batch.swap

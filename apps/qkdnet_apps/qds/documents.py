@@ -42,8 +42,8 @@ class Document(BaseModel):
             fields = None
         if not isinstance(fields, dict) or fields.get("format") != kind:
             raise StateError(f"{path} is not a whole {kind} file")
-        if isinstance(fields.get("version"), int) and fields["version"] > 1:
-            raise StateError(f"{path} is from a newer qkdnet; upgrade to open it")
+        if fields.get("version") != 1:
+            raise StateError(f"{path} is not of version 1; it may be from a newer qkdnet")
         try:
             return cls.model_validate_json(json.dumps(fields))
         except ValidationError as error:
@@ -93,6 +93,7 @@ class Signature(Document):
     batch: BatchId
     number: int = Field(ge=1, le=MOST_SIGNATURES)
     blocks: bytes
+    signers_tags: tuple[bytes, bytes] = (b"", b"")  # for either verifier, should he be the first
     forwarded_by: SaeId | None = None
     forwarding_tag: bytes | None = None
 
@@ -120,6 +121,10 @@ def new_file(path: Path) -> Iterator[Callable[[Document], None]]:
         file.flush()
         os.fchmod(descriptor, 0o644)
         os.fsync(descriptor)
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            raise StateError(f"{path} appeared meanwhile, and was left alone") from None
         Path(draft).replace(path)
 
     try:

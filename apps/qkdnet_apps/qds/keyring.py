@@ -22,12 +22,16 @@ _SCHEMA = """
 
 
 class Batch(BaseModel):
-    """Only a verifier has more than `owner` and `offer`. Forwarding keys are by who forwards."""
+    """`tag_keys` are shared by signer and verifier, and `forwarding_keys` by the two verifiers.
+
+    Both are by verifier.
+    """
 
     model_config = Document.model_config
 
     owner: str
     offer: Offer
+    tag_keys: dict[str, bytes] = {}
     swap: Swap | None = None
     forwarding_keys: dict[str, bytes] = {}
 
@@ -96,6 +100,10 @@ class Keyring:
         )
         for number, slot in slots.items():
             self.put_slot(batch.offer.batch, number, slot)
+
+    def delete_batch(self, batch_id: str) -> None:
+        self._database.execute("DELETE FROM slots WHERE batch = ?", (batch_id,))
+        self._database.execute("DELETE FROM batches WHERE id = ?", (batch_id,))
 
     def oldest_slot(self, batch_ids: Iterable[str]) -> tuple[str, int] | None:
         for batch_id in batch_ids:

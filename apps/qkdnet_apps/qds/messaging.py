@@ -50,7 +50,13 @@ def sign(
             raise Refused(f"key {batch_id}:{number} has signed already, and a key signs only once")
         keyring.delete_slot(batch_id, number)
     blocks = scheme.sign(offer.parameters, slot.key, message.digest(offer.parameters.digest_bytes))
-    return Signature(batch=batch_id, number=number, blocks=blocks)
+    return tagged(batches[batch_id], Signature(batch=batch_id, number=number, blocks=blocks))
+
+
+def tagged(batch: Batch, signature: Signature) -> Signature:
+    """A verifier judges one signature for each key, so it must know that nobody has spoilt it."""
+    tags = tuple(_tag(batch.tag_keys[sae], signature) for sae in batch.offer.verifiers)
+    return signature.model_copy(update={"signers_tags": tags})
 
 
 def verify(keyring: Keyring, message: Message, signature: Signature) -> Acceptance:
@@ -69,7 +75,7 @@ def forward(keyring: Keyring, message: Message, signature: Signature) -> tuple[S
     if signature.forwarded_by:
         raise Refused("this signature has been forwarded once, and there is no third verifier")
     batch = verify(keyring, message, signature).batch
-    tag = _forwarding_tag(batch.forwarding_keys[batch.owner], signature)
+    tag = _tag(batch.forwarding_keys[batch.owner], signature)
     return signature.model_copy(update={"forwarded_by": batch.owner, "forwarding_tag": tag}), batch
 
 
@@ -86,11 +92,17 @@ def _key_for(keyring: Keyring, signature: Signature) -> tuple[Batch, Slot]:
     if sender := signature.forwarded_by:
         if sender == batch.owner:
             raise StateError(f"'{sender}' forwarded this; it is for '{batch.other_verifier}'")
-        tag = _forwarding_tag(batch.forwarding_keys[batch.other_verifier], signature)
+        tag = _tag(batch.forwarding_keys[batch.other_verifier], signature)
         if sender != batch.other_verifier or not hmac.compare_digest(
             tag, signature.forwarding_tag or b""
         ):
             raise Refused(f"the signature is not as '{batch.other_verifier}' forwarded it")
+    else:
+        tag = signature.signers_tags[batch.offer.verifiers.index(batch.owner)]
+        if not hmac.compare_digest(tag, _tag(batch.tag_keys[batch.owner], signature)):
+            raise Refused(
+                f"the signature is forged or damaged: it is not as '{batch.offer.signer}' made it"
+            )
     return batch, slot
 
 
@@ -124,6 +136,6 @@ def _judge(batch: Batch, slot: Slot, message: Message, signature: Signature) -> 
     return len(bad)
 
 
-def _forwarding_tag(key: bytes, signature: Signature) -> bytes:
-    said = statement("qds forward", signature.key_name, signature.blocks)
+def _tag(key: bytes, signature: Signature) -> bytes:
+    said = statement("qds signature", signature.key_name, signature.blocks)
     return hmac.digest(key, said, "sha3_256")

@@ -83,6 +83,17 @@ class Parameters(Settings):
         """Equation 2: that e spoilt blocks all lie in the half that the first verifier lacks."""
         return math.prod((self.blocks / 2 - i) / (self.blocks - i) for i in range(self.threshold))
 
+    @property
+    def forgery_bits(self) -> float:
+        """The work, in bits, of finding two messages that collide in enough of the unknown blocks.
+
+        A verifier who gets one of them signed can then copy those blocks' hashes. The paper counts
+        only guessing, which is harder.
+        """
+        needed = self.blocks // 2 - self.threshold + 1
+        choices = math.log2(math.comb(self.blocks // 2, needed))
+        return min(256, 8 * self.key_bytes, (needed * 8 * self.block_bytes - choices) / 2)
+
 
 def expand(parameters: Parameters, key: bytes) -> bytes:
     if parameters.expanded_bytes == len(key):

@@ -22,11 +22,10 @@ class Client:
         self.journal = Journal(dialler.mode)
 
     async def carry(self, local: Socket) -> None:
-        stream = None
+        session = stream = None
         try:
             session = await self._dialler.dial()
-            async with asyncio.timeout(2 * HANDSHAKE_SECONDS):
-                await self._begin(session, Frame.OPEN, self._rekey_bytes.to_bytes(8))
+            await self._begin(session, Frame.OPEN, self._rekey_bytes.to_bytes(8))
             stream = Stream(local, session, self._rekey_bytes)
             self.journal.keyed("opened", local.peer, session)
             async with asyncio.TaskGroup() as group:
@@ -40,6 +39,10 @@ class Client:
             mode = stream.session.mode
             self.journal.closed(local.peer, mode, stream.bytes_sent, stream.bytes_received)
         except* (TunnelError, OSError) as errors:
+            # Resetting connections at any stage could serve to empty the pool.
+            last = stream.session if stream else session
+            if last and last.key_id and self._dialler.supply and not errors.subgroup(NoKey):
+                self._dialler.supply.note_waste()
             self.journal.failed(local.peer, stream.session.mode if stream else None, errors)
         finally:
             local.reset()
@@ -49,7 +52,10 @@ class Client:
     async def _begin(self, session: Session, kind: Frame, content: bytes) -> None:
         try:
             session.send(kind, content)
-            answer, reason = await session.receive()
+            answer: int = Frame.WAIT
+            while answer == Frame.WAIT:
+                async with asyncio.timeout(HANDSHAKE_SECONDS + 1):
+                    answer, reason = await session.receive()
             if answer != Frame.READY:
                 raise TunnelError(f"the server says: {reason[:200].decode(errors='replace')}")
         except BaseException:

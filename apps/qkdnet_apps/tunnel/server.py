@@ -63,8 +63,12 @@ class Server:
             raise
 
     async def _resume(self, session: Session, token: bytes) -> None:
-        if token in self._streams:
-            await self._streams[token][0].until_there_is_room()
+        while token in self._streams:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(HANDSHAKE_SECONDS / 3):
+                    await self._streams[token][0].until_there_is_room()
+                break
+            session.send(Frame.WAIT)
         if token not in self._streams:
             raise TunnelError("the client asked to rekey a connection that is not open")
         session.send(Frame.READY)

@@ -24,6 +24,7 @@ class Frame(enum.IntEnum):
     END = 6  # the carried stream has no more in this direction; in place of READY, holds why
     DONE = 7  # the server has sent and received everything
     NEXT_KEY = 8  # names the client's spare key, for the server to fetch ahead of its handshake
+    WAIT = 9  # before READY: the server's reader is too far behind to take another session yet
 
 
 class Phases(defaultdict[str, float]):

@@ -7,6 +7,7 @@ import struct
 from typing import NamedTuple
 
 CHUNK_BYTES = 1 << 17
+_RESET_ON_CLOSE, _FLUSH_ON_CLOSE = struct.pack("ii", 1, 0), struct.pack("ii", 0, 0)
 
 
 class Address(NamedTuple):
@@ -27,6 +28,7 @@ class Socket:
         self.peer = Address(*(writer.get_extra_info("peername") or ("gone", 0))[:2])
         self.raw: socket.socket = writer.get_extra_info("socket")
         self._set(socket.SO_KEEPALIVE, struct.pack("i", 1))
+        self._set(socket.SO_LINGER, _RESET_ON_CLOSE)  # also if this process is killed
 
     @classmethod
     async def connect(cls, address: Address) -> "Socket":
@@ -52,11 +54,12 @@ class Socket:
 
     def close(self) -> None:
         """What was written still goes out."""
-        self._writer.close()
+        if not self._writer.is_closing():
+            self._set(socket.SO_LINGER, _FLUSH_ON_CLOSE)
+            self._writer.close()
 
     def reset(self) -> None:
         if not self._writer.is_closing():
-            self._set(socket.SO_LINGER, struct.pack("ii", 1, 0))
             self._writer.transport.abort()
 
     def _set(self, option: int, value: bytes) -> None:

@@ -4,6 +4,7 @@ Each direction moves by itself, so one that is blocked does not hold up the othe
 """
 
 import asyncio
+import contextlib
 from collections import deque
 from collections.abc import Callable
 
@@ -21,6 +22,7 @@ class Stream:
         self._local, self._allowance = local, allowance
         self._sessions = deque([first])  # read from the first, and written to the last
         self._sent = self._received = 0
+        self._retiring: dict[Socket, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
         self._has_sent_all = self._has_received_all = self.is_over = False
         self.bytes_sent = self.bytes_received = 0
@@ -74,7 +76,7 @@ class Stream:
                     await self._local.drain()
                 case Frame.SWITCH, _:
                     await self._until(lambda: len(self._sessions) > 1)
-                    self._sessions.popleft().socket.close()
+                    self._retire(self._sessions.popleft().socket)
                     self._received = 0
                 case Frame.END, _:
                     self._local.finish_writing()
@@ -89,9 +91,25 @@ class Stream:
 
     def end(self, *, cleanly: bool) -> None:
         self.is_over = True
-        for socket in (self._local, *(session.socket for session in self._sessions)):
+        for socket in (
+            self._local,
+            *self._retiring,
+            *(session.socket for session in self._sessions),
+        ):
             (socket.close if cleanly else socket.reset)()
         self._announce()
+
+    def _retire(self, socket: Socket) -> None:
+        """The peer may not have read all yet, and the kernel soon gives up on a closed socket."""
+
+        async def close_after_peer() -> None:
+            with contextlib.suppress(OSError):
+                socket.finish_writing()
+                await socket.read()
+            socket.close()
+            del self._retiring[socket]
+
+        self._retiring[socket] = asyncio.create_task(close_after_peer())
 
     def _announce(self) -> None:
         self._changed.set()

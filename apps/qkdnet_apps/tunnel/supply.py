@@ -48,8 +48,8 @@ class KeySupply:
             # Breaking handshakes until the pool is empty must not earn a weaker mode.
             if time.monotonic() - self._wasted_at < _SUSPICION_SECONDS:
                 raise NoKey(
-                    f"no QKD key, and no fallback for {_SUSPICION_SECONDS:g} s after a failed "
-                    f"hybrid handshake: {shortage}"
+                    f"no QKD key, and no fallback for {_SUSPICION_SECONDS:g} s after a hybrid "
+                    f"connection has failed: {shortage}"
                 ) from None
             return None
         except KeyServiceError as error:

@@ -58,7 +58,7 @@ parts:
     link: {<<: *digest_and_sign, digest_bytes: 256}
     sweep:
       scheme: rsa-15360
-    repetitions: 2
+    repetitions: 1
     warmup: 0
     quick:
       sweep: {scheme: rsa-3072}

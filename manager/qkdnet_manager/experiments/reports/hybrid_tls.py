@@ -66,7 +66,9 @@ def _modes(part: PartResult) -> Section:
         ]
         for point in points
     ]
-    phases = [[_name(p), *(figure(p.metrics[phase], 1e3) for phase in PHASES)] for p in points]
+    phases = [
+        [_name(p), *(f"{1e6 * p.metrics[phase].mean:,.0f}" for phase in PHASES)] for p in points
+    ]
     times = {"": {_name(p): p.metrics["handshake_seconds"].times(1e3) for p in points}}
     return Section(
         "The three modes",
@@ -82,7 +84,7 @@ def _modes(part: PartResult) -> Section:
                 ["Mode", "Handshake, ms", "Over post-quantum, ms", "Bytes", "Packets"],
                 totals,
             ),
-            Table("Time by phase, ms; TCP takes the rest", ["Mode", *PHASES.values()], phases),
+            Table("Mean time by phase, µs; TCP takes the rest", ["Mode", *PHASES.values()], phases),
         ],
     )
 

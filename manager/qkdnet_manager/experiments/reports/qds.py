@@ -83,17 +83,18 @@ def _comparison(run: Run, key_rate: float) -> Section:
             "Each signs the SHAKE256 digest of 10 kB. A new Q-DS key is the time in which the "
             f"default link, measured at {number(key_rate / 1e3)} kb/s, makes one verifier's key, "
             "plus four ETSI 014 calls; the two links work at once. Q-DS needs a new key for every "
-            "signature, and the others only once. The last column is for the paper's 9.3 kb/s."
+            "signature, and the others only once. The expanded set draws 256 bits. The last "
+            "column is for the paper's 9.3 kb/s."
             + (" A quick run has RSA-3072 in place of RSA-15360." if run.quick else ""),
             dots("Time for each operation", times, "Time, ms", log=True),
-            Table("Every scheme", [*header, "Key at 9.3 kb/s, ms"], rows),
+            Table("Every scheme", [*header, "Slow key, ms"], rows),
         ],
     )
 
 
 def _set_name(point: Point) -> str:
     expanded = point.setup["expanded_bytes"] > point.setup["key_bytes"]
-    return f"Q-DS {point.setup['preset']}" + (", expanded from 256 bits" if expanded else "")
+    return f"Q-DS {point.setup['preset']}" + (", expanded" if expanded else "")
 
 
 def _attacks(played: PartResult, swept: PartResult) -> Section:
