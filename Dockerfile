@@ -21,6 +21,8 @@ RUN python3 -m venv /opt/qkdnet \
     && /opt/qkdnet/bin/pip install --no-cache-dir --require-hashes -r /tmp/runtime.txt
 ENV PATH=/opt/qkdnet/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
 COPY --from=build /wheel /tmp/wheel
-RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl
+# A new volume takes the owner of the folder that it is mounted on.
+RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl \
+    && install -d -o 10001 -g 10001 -m 700 /service
 USER 10001:10001
 CMD ["qkdnet", "--help"]

@@ -36,6 +36,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [channel:/service]
+    mem_limit: 2048m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
       interval: 5s
@@ -53,6 +54,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [manager:/service]
+    mem_limit: 2048m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
       interval: 5s
@@ -71,6 +73,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [alice:/service]
+    mem_limit: 2086m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
       interval: 5s
@@ -92,6 +95,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [alice-redis:/service]
+    mem_limit: 1012m
     healthcheck:
       test: [CMD-SHELL, REDISCLI_AUTH=$$(cat /service/password) redis-cli ping | grep -q PONG]
       interval: 5s
@@ -110,6 +114,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [bob:/service]
+    mem_limit: 2086m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
       interval: 5s
@@ -131,6 +136,7 @@ services:
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes: [bob-redis:/service]
+    mem_limit: 1012m
     healthcheck:
       test: [CMD-SHELL, REDISCLI_AUTH=$$(cat /service/password) redis-cli ping | grep -q PONG]
       interval: 5s

@@ -31,6 +31,7 @@ make_images() {
 
   chroot "$root" apt-get update -qq
   install_packages redis-server
+  chroot "$root" install -d -o redis -g redis /data  # as in the official image
   import_image "$redis_image"
   install_packages python3 python3-venv
   import_image "$python_image"

@@ -18,7 +18,7 @@ import psutil
 import pytest
 import redis
 
-from qkdnet import Link
+from qkdnet import Link, load_network
 
 ROOT = Path(__file__).resolve().parent.parent
 QKDNET = Path(sys.executable).with_name("qkdnet")
@@ -45,6 +45,10 @@ def triangle(**settings):
         "nodes": {name: {"saes": [f"{name}-app"]} for name in ("alice", "bob", "charlie")},
         "links": [{"between": pair, **settings} for pair in pairs],
     }
+
+
+def example(name):
+    return load_network(ROOT / f"examples/{name}.yaml").model_dump(mode="json", exclude_unset=True)
 
 
 def needs(available, what):
@@ -76,6 +80,16 @@ def within_five_sigma(count, trials, probability):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def free_ports(count):
+    """The first of that many in a row."""
+    while True:
+        first = free_port()
+        with contextlib.suppress(OSError, OverflowError):
+            for port in range(first + 1, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+            return first
 
 
 def qkdnet(*arguments, **options):
@@ -145,6 +159,11 @@ class Access:
         with self.client(master, slave) as client:
             return keys_of(client.post("enc_keys", json=request))
 
+    def try_draw(self, master="alice-app", slave="bob-app", **request):
+        with self.client(master, slave) as client:
+            response = client.post("enc_keys", json=request)
+        return keys_of(response) if response.is_success else None
+
     def try_fetch(self, key_ids, master="alice-app", slave="bob-app"):
         with self.client(slave, master) as client:
             return client.post("dec_keys", json={"key_IDs": [{"key_ID": i} for i in key_ids]})
@@ -159,8 +178,26 @@ class Access:
     def link(self):
         return self.manager.get("/api/links").raise_for_status().json()[0]
 
-    def patch(self, **changes):
-        return self.manager.patch("/api/links/alice-bob", json=changes).raise_for_status().json()
+    def links(self):
+        links = self.manager.get("/api/links").raise_for_status().json()
+        return {link["id"]: link for link in links}
+
+    def pad_bits(self):
+        return {name: link["pad_bits"] for name, link in self.links().items()}
+
+    def routes(self):
+        return self.manager.get("/api/routes").raise_for_status().json()
+
+    def route_taken(self, source, destination):
+        """Uses some key between their apps, and gives the path that the manager last saw."""
+        pair = f"{source}-app", f"{destination}-app"
+        if drawn := self.try_draw(*pair, number=2):
+            assert self.fetch(drawn, *pair) == drawn
+        paths = {(route["source"], route["destination"]): route["path"] for route in self.routes()}
+        return paths.get((source, destination))
+
+    def patch(self, link_id="alice-bob", **changes):
+        return self.manager.patch(f"/api/links/{link_id}", json=changes).raise_for_status().json()
 
     def exchange(self, link_id="alice-bob", **request):
         return (

@@ -67,7 +67,8 @@ def test_unusual_names_work_and_no_service_outlives_a_killed_supervisor(tmp_path
         assert_printed_curl_lines_work(network.output.read_text())
         drawn = network.draw("far", "ü app:1")
         assert network.fetch(drawn, "far", "ü app:1") == drawn
-        assert network.client("far", "10.0.0.1").get("enc_keys").status_code == 503
+        relayed = eventually(lambda: network.try_draw("far", "10.0.0.1"))
+        assert network.fetch(relayed, "far", "10.0.0.1") == relayed
 
         services = network.services().values()
         network.process.kill()

@@ -1,25 +1,27 @@
 """A real `docker compose up`. Without a registry, run deploy/make-base-images.sh first."""
 
+import itertools
 import json
 import os
 import shutil
-import socket
 import subprocess
 
 import pytest
 
+from containers import Docker
 from harness import (
+    QKDNET,
     ROOT,
     Access,
     assert_outside_clients_agree,
     assert_printed_curl_lines_work,
     eventually,
-    free_port,
-    needs,
+    free_ports,
     qkdnet,
 )
 from qkdnet import load_network
-from qkdnet_cli.compose import render_compose
+from qkdnet_cli.deploy.compose import render_compose
+from qkdnet_cli.scenarios.results import Rehearsal
 
 EXAMPLE = ROOT / "examples/alice-bob.yaml"
 HOST_USER = 4321 if os.getuid() == 0 else os.getuid()
@@ -36,57 +38,19 @@ def test_a_hand_written_compose_file_is_not_overwritten(tmp_path):
     assert (tmp_path / "docker-compose.yml").read_text() == "mine"
 
 
-def three_free_ports():
-    while True:
-        first = free_port()
-        try:
-            for port in (first + 1, first + 2):
-                socket.create_server(("127.0.0.1", port)).close()
-        except OSError:
-            continue
-        return first
-
-
 @pytest.fixture
-def docker(tmp_path):
-    """Runs docker in a folder with the default network's Compose file, on ports of its own."""
-    project = f"qkdnet-test-{os.getpid()}"
-    variables = {
-        "PWD": str(tmp_path),
-        "COMPOSE_PROJECT_NAME": project,
-        "QKDNET_IMAGE": "qkdnet:test",
-    }
-
-    def docker(*arguments, check=True):
-        options = {
-            "cwd": tmp_path,
-            "env": os.environ | variables,
-            "capture_output": True,
-            "text": True,
-        }
-        result = subprocess.run(["docker", *arguments], **options)
-        assert not (check and result.returncode), result.stdout[-3000:] + result.stderr[-3000:]
-        return result.stdout if check else result.returncode == 0
-
-    usable = shutil.which("docker") and docker("compose", "ls", check=False)
-    needs(usable, "Docker with Compose 2 or later")
-    shutil.copy(EXAMPLE, tmp_path)
-    os.chown(tmp_path / EXAMPLE.name, HOST_USER, -1)
-    qkdnet(
-        "deploy",
-        "compose",
-        EXAMPLE.name,
-        "--source",
-        ROOT,
-        "--port",
-        three_free_ports(),
-        cwd=tmp_path,
-        check=True,
-    )
+def docker(tmp_path, request):
+    """With an example's Compose file, on ports of its own."""
+    docker, example = Docker(tmp_path), ROOT / f"examples/{request.param}.yaml"
+    shutil.copy(example, tmp_path)
+    os.chown(tmp_path / example.name, HOST_USER, -1)
+    options = ("--source", ROOT, "--port", free_ports(6))
+    qkdnet("deploy", "compose", example.name, *options, cwd=tmp_path, check=True)
     yield docker
     docker("compose", "down", "--volumes", "--timeout", "2")
 
 
+@pytest.mark.parametrize("docker", ["alice-bob"], indirect=True)
 @pytest.mark.timeout(1800)
 def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_path):
     docker("compose", "up", "--wait")
@@ -127,3 +91,57 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     assert not set(network.draw(number=500).values()) & set(drawn.values())
     eventually(lambda: network.link()["key_rate_bps"] > 0)
     assert network.exchange(auth="dilithium2")["outcome"] == "key"
+
+
+RING_OUTAGES = """\
+duration_s: 600
+load:
+  vpn: {master: a-app, slave: c-app, requests_per_second: 45}
+events:
+  - {at_s: 4, for_s: 8, link: a-b, set: {fault: fibre-cut}}
+"""
+
+
+@pytest.mark.parametrize("docker", ["ring"], indirect=True)
+@pytest.mark.timeout(1800)
+def test_a_ring_of_containers_serves_through_a_cut_link_and_a_killed_relay(docker, tmp_path):
+    docker("compose", "up", "--wait")
+    state = tmp_path / ".qkdnet-compose"
+    network = Access(state / "endpoints.json")
+    eventually(lambda: network.route_taken("a", "c") == list("abc"))
+    assert network.links()["a-b"]["pool_max_bits"] / 2 / (45 * 256) + 0.3 < 2  # seconds in stock
+
+    def route_becomes(path):
+        eventually(lambda: [route["path"] for route in network.routes()] == [list(path)])
+
+    def other_path_pays():
+        route_becomes("aedc")
+        before = network.pad_bits()
+        eventually(lambda: all(network.pad_bits()[k] > before[k] for k in ("e-a", "d-e", "c-d")))
+
+    (tmp_path / "outages.yaml").write_text(RING_OUTAGES)
+    command = [QKDNET, "scenario", "outages.yaml", "--state", state, "--out", "out"]
+    with subprocess.Popen(command, cwd=tmp_path) as scenario:
+        try:
+            eventually(lambda: network.links()["a-b"]["fault"] == "fibre-cut")
+            other_path_pays()
+            eventually(lambda: network.links()["a-b"]["fault"] == "none")
+            route_becomes("abc")
+            docker("compose", "kill", "b")
+            other_path_pays()
+            docker("compose", "start", "b")
+            route_becomes("abc")
+        finally:
+            scenario.terminate()
+    run = Rehearsal.model_validate_json((tmp_path / "out/results.json").read_text())
+    vpn = run.loads["vpn"]
+    assert vpn.keys == {"equal": len(vpn.served_at)}
+    gaps = [later - earlier for earlier, later in itertools.pairwise(vpn.served_at)]
+    print(
+        f"{len(vpn.served_at)} served, {len(vpn.refusals)} refused, longest gap {max(gaps):.2f} s"
+    )
+
+    docker("compose", "run", "--rm", "provision", "qkdnet", "revoke", "c-app", "--state", "/state")
+    eventually(lambda: not network.try_draw("a-app", "c-app"))
+    docker("compose", "run", "--rm", "provision", "qkdnet", "renew", "c-app", "--state", "/state")
+    eventually(lambda: network.try_draw("c-app", "a-app"))

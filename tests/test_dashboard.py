@@ -134,3 +134,26 @@ def test_signing_in_by_hand_and_losing_the_manager(blank_page, network):
     network.services()["manager"].kill()
     expect(page.get_by_text("The manager does not answer")).to_be_visible()
     expect(page.get_by_text("The manager does not answer")).to_be_hidden()
+
+
+def test_the_map_shows_a_route_and_breaks_it_by_click(page, network):
+    network.patch(fault=None, eve=None)
+    network.exchange("bob-carol", bits=50_000)
+    journey, faults = part(page, "journey"), part(page, "faults")
+    journey.get_by_label("From").select_option("alice")
+    journey.locator("[name=destination]").select_option("carol")
+    journey.get_by_label("Keep sending").check()
+    expect(part(page, "routes")).to_contain_text("alice › bob › carol")
+    expect(page.locator(".map .route")).to_have_count(2)
+
+    page.get_by_role("button", name="Link alice-bob").press("Enter")
+    faults.get_by_role("button", name="Cut fibre").click()
+    expect(part(page, "state").first).to_have_text("no-signal")
+    faults.get_by_role("button", name="Repair").click()
+    expect(part(page, "state").first).to_have_text("running")
+
+    journey.get_by_label("Keep sending").uncheck()
+    page.get_by_role("button", name="Node carol").click()
+    faults.get_by_role("button", name="Kill for 10 s").click()
+    expect(page.locator(".site.down")).to_have_text("carol")
+    expect(page.locator(".site.down")).to_have_count(0)

@@ -121,7 +121,6 @@ def test_requests_as_real_clients_send_them_give_one_key_once(alice, bob, reques
         ("POST", "dec_keys", '{"key_IDs": []}', 400, "key_IDs"),
         ("GET", "../nobody/status", None, 400, "no SAE 'nobody'"),
         ("GET", "../alice-app/enc_keys", None, 400, "the other SAE"),
-        ("GET", "../alice-2/enc_keys", None, 400, "on this node too"),
         ("GET", "enc_keys/", None, 400, "no route"),
         ("DELETE", "enc_keys", None, 400, "no route"),
         ("POST", "status", None, 400, "no route"),
@@ -182,6 +181,7 @@ def test_the_openapi_document_names_the_routes_and_only_their_statuses(alice):
         (m, path.split("/")[-1]): o
         for path, item in document["paths"].items()
         for m, o in item.items()
+        if path.startswith("/api/v1/keys/")
     }
     assert sorted(operations) == [
         ("get", "dec_keys"),

@@ -1,11 +1,10 @@
 import os
 import shutil
-import socket
 import subprocess
 
 import pytest
 
-from harness import QKDNET, ROOT, LocalNetwork, eventually, free_port, needs
+from harness import QKDNET, ROOT, LocalNetwork, eventually, free_ports, needs
 
 
 @pytest.fixture(scope="module")
@@ -29,16 +28,6 @@ def run(script, *arguments):
     return result.stdout + result.stderr
 
 
-def three_free_ports():
-    first = free_port()
-    try:
-        for port in (first + 1, first + 2):
-            socket.create_server(("127.0.0.1", port)).close()
-    except OSError:
-        return three_free_ports()
-    return first
-
-
 def test_qds(network):
     printed = run("qds.sh", network.state)
     for words in ("probability 3.8%", "forwarded by bob-app", "Refused: no block matches"):
@@ -46,7 +35,7 @@ def test_qds(network):
 
 
 def test_tunnel(network):
-    printed = run("tunnel.sh", network.state, three_free_ports())
+    printed = run("tunnel.sh", network.state, free_ports(3))
     assert "intact" in printed
     assert printed.count('"rekeyed"') >= 3
 

@@ -28,7 +28,7 @@ def test_every_service_exports_metrics_that_agree_with_its_records(manual_networ
     assert scraped["alice"]["qkdnet_rounds_total", "ml-dsa-44", link, "key"] == 1
     assert scraped["alice"]["qkdnet_pool_available_bits", link] == record["stored_bits"] - 768
     assert scraped["alice"]["qkdnet_http_requests_total", "post_key_request", "200"] == 1
-    assert scraped["bob"]["qkdnet_keys_served_total", "dec_keys", link] == 3
+    assert scraped["bob"]["qkdnet_keys_served_total", "dec_keys", "alice"] == 3
     assert scraped["channel"]["qkdnet_channel_clicks_total", link] >= record["detections"]
     assert (
         httpx.get(f"{network.endpoints['manager']['url']}/metrics", trust_env=False).status_code

@@ -1,10 +1,11 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import ROOT, link
+from harness import ROOT, link, qkdnet
 from qkdnet import SettingsError, load_network
 from qkdnet._network.fields import slug
 from qkdnet._network.model import default_network, patched
@@ -155,3 +156,19 @@ def test_slugs_are_distinct_and_safe(names):
     slugs = {slug(name) for name in names}
     assert len(slugs) == len(names)
     assert all(s.isascii() and s.replace("-", "").isalnum() and s != "channel" for s in slugs)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [
+        ("  a: {saes: [x]}\n  b: {}\n  a: {}", "line 4: 'a' is given twice"),
+        ("  a: {saes: [x]}\n  c: {}", "line 5: links.*'b' is not a node"),
+        ("  a: {saes: [x]}\n  b: {saes: [x]}", "line 3: .*already served by 'a'"),
+        ("  a: {saes: [x]}\n  b: {quota_bps: {x: 10}}", "line 3: .*not one of this node's saes"),
+    ],
+)
+def test_up_refuses_a_muddled_network_before_anything_starts(tmp_path, nodes, words):
+    (tmp_path / "net.yaml").write_text(f"nodes:\n{nodes}\nlinks:\n  - between: [a, b]\n")
+    result = qkdnet("up", "net.yaml", cwd=tmp_path)
+    assert (result.returncode, bool(re.search(words, result.stderr))) == (2, True), result.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["net.yaml"]

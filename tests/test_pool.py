@@ -15,9 +15,10 @@ from qkdnet._protocol.keys import SecretKey, VerifiedKey
 from qkdnet._service.config import StateError
 from qkdnet_kms import ledger
 from qkdnet_kms.agreement import divide
+from qkdnet_kms.claims import NotFound, NotYours
 from qkdnet_kms.key_id import KeyIds
 from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.pool import NewEpoch, NotFound, NotYours, Pool, Shortage
+from qkdnet_kms.pool import NewEpoch, Pool, Shortage
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable

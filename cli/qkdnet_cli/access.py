@@ -1,8 +1,10 @@
 """How a user reaches a network: endpoints.json, the SAEs' certificates, and a first call."""
 
+import itertools
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from qkdnet._network.fields import slug
@@ -10,8 +12,21 @@ from qkdnet._network.model import Network
 from qkdnet._service.endpoints import ClientFiles, Endpoints, ManagerEndpoint, NodeEndpoint
 from qkdnet._service.files import write_private
 from qkdnet._service.identity import MONITOR, Identity
+from qkdnet.testing import RunningNetwork
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.provisioning import manager_token
+
+
+def manager_options(network: RunningNetwork) -> dict[str, Any]:
+    """The arguments of an httpx client for its API."""
+    headers = {"Authorization": f"Bearer {network.manager_token}"}
+    url = f"{network.manager_url}/api"
+    return {"base_url": url, "headers": headers, "trust_env": False, "timeout": 30}
+
+
+def client_files(folder: Path, identity: Identity) -> ClientFiles:
+    stem = f"saes/{slug(identity.name)}" if identity.role == "sae" else identity.role
+    return ClientFiles(cert=folder / f"{stem}.pem", key=folder / f"{stem}.key")
 
 
 def grant_access(
@@ -26,10 +41,9 @@ def grant_access(
     """Writes the certificates into `folder`, which the user knows by the path `seen_as`."""
 
     def certify(identity: Identity) -> ClientFiles:
-        stem = f"saes/{slug(identity.name)}" if identity.role == "sae" else identity.role
-        cert, key = Path(f"{stem}.pem"), Path(f"{stem}.key")
-        authority.certify(identity, folder / cert, folder / key)
-        return ClientFiles(cert=seen_as / cert, key=seen_as / key)
+        files = client_files(folder, identity)
+        authority.certify(identity, files.cert, files.key)
+        return client_files(seen_as, identity)
 
     write_private(folder / "ca.pem", authority.pem)
     return Endpoints(
@@ -63,14 +77,14 @@ def welcome(network: Network, endpoints: Endpoints, file: Path, *patience: str) 
         url = f"{endpoints.nodes[node].kme}/api/v1/keys/{quote(other, safe='')}/{route}"
         return shlex.join(["curl", "-sS", "--noproxy", "*", *curl_options, *options, url])
 
-    for link in network.links:
-        masters, slaves = (network.nodes[name].saes for name in link.between)
-        if masters and slaves:
-            lines += [
-                f"\nGet a key from {link.sender}:\n",
-                curl(link.sender, masters[0], slaves[0], "enc_keys", *patience),
-                f"\nGet the same key from {link.receiver}, with its key_ID in place of KEY_ID:\n",
-                curl(link.receiver, slaves[0], masters[0], "dec_keys?key_ID=KEY_ID"),
-            ]
-            break
+    served = [name for name, node in network.nodes.items() if node.saes]
+    pairs = [link.between for link in network.links if set(link.between) <= set(served)]
+    for near, far in [*pairs, *itertools.pairwise(served)][:1]:
+        master, slave = network.nodes[near].saes[0], network.nodes[far].saes[0]
+        lines += [
+            f"\nGet a key from {near}:\n",
+            curl(near, master, slave, "enc_keys", *patience),
+            f"\nGet the same key from {far}, with its key_ID in place of KEY_ID:\n",
+            curl(far, slave, master, "dec_keys?key_ID=KEY_ID"),
+        ]
     return "\n".join(lines)

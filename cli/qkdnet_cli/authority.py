@@ -13,12 +13,18 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from qkdnet._auth.methods import statement
-from qkdnet._service.certificates import certificate_pem, host_names, issue, key_pem, new_root
+from qkdnet._service.certificates import (
+    RENEW_WITHIN,
+    certificate_pem,
+    host_names,
+    issue,
+    key_pem,
+    new_root,
+)
 from qkdnet._service.config import StoredFile
 from qkdnet._service.files import write_private
-from qkdnet._service.identity import Identity
-
-_RENEW_WITHIN = datetime.timedelta(days=365)
+from qkdnet._service.identity import Identity, generation_of
+from qkdnet_cli.root import Root
 
 
 class _AuthorityFile(StoredFile):
@@ -36,6 +42,7 @@ class Authority:
         key = serialization.load_pem_private_key(stored.private_key.encode(), password=None)
         assert isinstance(key, ec.EllipticCurvePrivateKey)
         self.pem, self._key, self._secret = stored.certificate, key, stored.secret
+        self.root = Root(folder)
         self._certificate = x509.load_pem_x509_certificate(self.pem.encode())
 
     def secret_for(self, *purpose: str) -> bytes:
@@ -43,7 +50,13 @@ class Authority:
         return hmac.digest(self._secret, statement(*purpose), "sha256")
 
     def certify(
-        self, identity: Identity, certificate: Path, private_key: Path, hosts: Iterable[str] = ()
+        self,
+        identity: Identity,
+        certificate: Path,
+        private_key: Path,
+        hosts: Iterable[str] = (),
+        *,
+        afresh: bool = False,
     ) -> None:
         """Leaves the files alone if they are still right. An SAE's serve only as a client's."""
         subject = x509.Name(
@@ -54,11 +67,12 @@ class Authority:
         )
         is_server = identity.role not in ("sae", "monitor")
         names = host_names([identity.server_name, *hosts]) if is_server else []
-        if self._is_current(certificate, private_key, subject, names):
+        generation = self.root.generation(identity)
+        if not afresh and self._is_current(certificate, private_key, subject, names, generation):
             return
         key = ec.generate_private_key(ec.SECP256R1())
         purposes = [ExtendedKeyUsageOID.CLIENT_AUTH, *[ExtendedKeyUsageOID.SERVER_AUTH] * is_server]
-        issued = issue(self._certificate, self._key, subject, key, purposes, names)
+        issued = issue(self._certificate, self._key, subject, key, purposes, names, generation)
         write_private(private_key, key_pem(key))
         write_private(certificate, certificate_pem(issued))
 
@@ -68,6 +82,7 @@ class Authority:
         private_key: Path,
         subject: x509.Name,
         names: list[x509.GeneralName],
+        generation: int,
     ) -> bool:
         try:
             held = x509.load_pem_x509_certificate(certificate.read_bytes())
@@ -79,11 +94,9 @@ class Authority:
         held_names = [
             n for e in extensions if isinstance(e, x509.SubjectAlternativeName) for n in e
         ]
-        return (held.subject, held_names, held.public_key()) == (
-            subject,
-            names,
-            key.public_key(),
-        ) and held.not_valid_after_utc > datetime.datetime.now(datetime.UTC) + _RENEW_WITHIN
+        has = (held.subject, held_names, held.public_key(), generation_of(held.serial_number))
+        lasts = held.not_valid_after_utc > datetime.datetime.now(datetime.UTC) + RENEW_WITHIN
+        return lasts and has == (subject, names, key.public_key(), generation)
 
 
 def _new_authority() -> _AuthorityFile:

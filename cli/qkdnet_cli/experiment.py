@@ -3,7 +3,6 @@
 import contextlib
 import signal
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,13 @@ from qkdnet._network.problems import SettingsError
 from qkdnet._network.reading import SettingsFile
 from qkdnet._service.config import StateError
 from qkdnet.testing import RunningNetwork, local_network
+from qkdnet_cli.access import manager_options
+from qkdnet_cli.results_folder import set_earlier_results_aside
 from qkdnet_cli.supervisor import stop_signals
 from qkdnet_manager.experiments import reports
 from qkdnet_manager.experiments.definition import BUILT_IN, built_in, plan
 from qkdnet_manager.experiments.results import Run, RunSummary, as_csv
 
-FILES = ("results.json", "results.csv", "report.html")
 _SECONDS_BETWEEN_SAVES = 20.0
 _SECONDS_FOR_THE_MANAGER_TO_RETURN = 20.0
 
@@ -50,7 +50,7 @@ def conduct(
             if isinstance(network, Path)
             else held.enter_context(_own_network(network))
         )
-        manager = held.enter_context(_client(live))
+        manager = held.enter_context(httpx.Client(**manager_options(live)))
         try:
             response = manager.post("experiments", json=order | {"link": link_id, "quick": quick})
         except httpx.TransportError:
@@ -59,7 +59,7 @@ def conduct(
             ) from None
         if not response.is_success:
             raise SettingsError(response.json()["message"])
-        _set_earlier_results_aside(out)
+        set_earlier_results_aside(out)
         summary = _follow(manager, RunSummary.model_validate_json(response.content), out)
         _save(manager, summary, out)
     if (out / "results.json").exists():
@@ -118,23 +118,6 @@ def _write(out: Path, run: Run) -> None:
         draft = out / f".{name}"
         draft.write_bytes(text.encode())
         draft.replace(out / name)
-
-
-def _set_earlier_results_aside(out: Path) -> None:
-    if earlier := [out / name for name in FILES if (out / name).exists()]:
-        folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
-        for path in earlier:
-            path.rename(folder / path.name)
-        print(f"The results that were in {out} are now in {folder}", file=sys.stderr)
-
-
-def _client(network: RunningNetwork) -> httpx.Client:
-    return httpx.Client(
-        base_url=f"{network.manager_url}/api",
-        headers={"Authorization": f"Bearer {network.manager_token}"},
-        trust_env=False,
-        timeout=30,
-    )
 
 
 def _own_network(network: Network) -> contextlib.AbstractContextManager[RunningNetwork]:

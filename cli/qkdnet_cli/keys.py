@@ -22,13 +22,13 @@ class SaePair:
             self._network.connection(sae)  # refuses an unknown name
         pairs = [
             pair
-            for ends in endpoints.links
+            for ends in (*endpoints.links, *itertools.combinations(endpoints.nodes, 2))
             for near, far in (ends, ends[::-1])
             for pair in itertools.product(endpoints.nodes[near].saes, endpoints.nodes[far].saes)
             if master in (None, pair[0]) and slave in (None, pair[1])
         ]
         if not (pairs or (master and slave)):
-            raise StateError("keys need SAEs at both ends of a link; add `saes` to the network")
+            raise StateError("keys need two SAEs; add `saes` to the network")
         self._master, self._slave = (master, slave) if master and slave else pairs[0]
 
     def status(self) -> dict[str, Any]:

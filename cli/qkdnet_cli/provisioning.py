@@ -1,7 +1,7 @@
 """Fills each service's folder with its settings and its own credentials. Safe to repeat."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from qkdnet._auth.catalog import KEY_PAIRS
@@ -9,6 +9,7 @@ from qkdnet._auth.credentials import generate_key_pair
 from qkdnet._network.model import Link, Network
 from qkdnet._service.config import (
     ChannelConfig,
+    Homes,
     ManagerConfig,
     NodeConfig,
     NodeKeys,
@@ -31,74 +32,110 @@ def provision(
 ) -> None:
     """Every link starts with the file's settings, whatever the manager had changed them to."""
 
-    def fill(
-        folder: ServiceFolder,
-        identity: Identity,
-        config: ServiceConfig,
-        links: list[Link],
-        hosts: tuple[str, ...] = (),
-    ) -> None:
+    def fill(folder: ServiceFolder, config: ServiceConfig, links: Iterable[Link]) -> None:
         write_private(folder.authority, authority.pem)
-        authority.certify(identity, folder.certificate, folder.private_key, hosts)
         config.save(folder.config)
         folder.save_links(links)
 
-    channel_url, all_links = layout.channel.url("https"), list(network.links)
     channel = ChannelConfig(host=layout.channel.bind, port=layout.channel.port)
-    fill(layout.channel_folder, CHANNEL, channel, all_links, (layout.channel.host,))
     manager = ManagerConfig(
         host=layout.manager.bind,
         port=layout.manager.port,
         token=manager_token(authority),
-        channel_url=channel_url,
+        channel_url=layout.channel.url("https"),
         node_urls={name: address.url("https") for name, address in layout.kme.items()},
+        pre_shared_keys=network.pre_shared_keys,
     )
-    fill(layout.manager_folder, MANAGER, manager, all_links)
+    for identity, folder, config, hosts in (
+        (CHANNEL, layout.channel_folder, channel, [layout.channel.host]),
+        (MANAGER, layout.manager_folder, manager, []),
+    ):
+        fill(folder, config, network.links)
+        authority.certify(identity, folder.certificate, folder.private_key, hosts)
 
-    keys = {name: _node_keys(layout.node_folder(name)) for name in network.nodes}
-    sae_homes = {sae: name for name, node in network.nodes.items() for sae in node.saes}
-    skip_saes = {name: node.skip_sae for name, node in network.nodes.items() if node.skip_sae}
-    for name in network.nodes:
-        sae, folder = demonstration_sae(name), layout.manager_folder.demonstration(name)
-        sae_homes[sae] = name
-        write_private(folder.authority, authority.pem)
-        authority.certify(Identity("sae", sae), folder.certificate, folder.private_key)
-    for name, node in network.nodes.items():
-        links = [link for link in network.links if name in link.between]
-        peers = {
+    nodes = network.nodes.items()
+    homes = Homes(
+        saes={sae: name for name, node in nodes for sae in (*node.saes, demonstration_sae(name))},
+        skip_saes={name: node.skip_sae for name, node in nodes if node.skip_sae},
+    )
+
+    def provision_node(name: str) -> None:
+        own = layout.manager_folder.demonstration(name)
+        write_private(own.authority, authority.pem)
+        authority.certify(
+            Identity("sae", demonstration_sae(name)), own.certificate, own.private_key
+        )
+        folder = layout.node_folder(name)
+        config = _node_config(name, network, layout, authority, homes, redis_urls.get(name))
+        fill(folder, config, [link for link in network.links if name in link.between])
+        for stale in (folder.homes, folder.outage):
+            stale.unlink(missing_ok=True)
+        enrol(authority, folder, config)
+        authority.root.tell(folder)
+
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        list(threads.map(provision_node, network.nodes))
+
+
+def enrol(
+    authority: Authority, folder: ServiceFolder, config: NodeConfig, *, afresh: bool = False
+) -> None:
+    """All that makes a node a member. It involves no other node."""
+    identity = Identity("node", config.name)
+    keys = _node_keys(folder, authority.root.generation(identity))
+    authority.certify(identity, folder.certificate, folder.private_key, config.hosts, afresh=afresh)
+    saes = tuple(sae for sae in config.own_saes if sae != demonstration_sae(config.name))
+    skip_sae = config.homes.skip_saes.get(config.name)
+    authority.root.enrol(folder, config.name, keys, saes, skip_sae, afresh=afresh)
+
+
+def _node_config(
+    name: str,
+    network: Network,
+    layout: Layout,
+    authority: Authority,
+    homes: Homes,
+    redis_url: str | None,
+) -> NodeConfig:
+    def pre_shared_key(peer: str) -> bytes:
+        ends = [Identity("node", end) for end in sorted((name, peer))]
+        holders = (f"{end.name}/{authority.root.generation(end)}" for end in ends)
+        return authority.secret_for("pre-shared key", *holders)
+
+    node, kme, classical = network.nodes[name], layout.kme[name], layout.classical[name]
+    ends = (link.between for link in network.links if name in link.between)
+    return NodeConfig(
+        name=name,
+        host=kme.bind,
+        port=kme.port,
+        classical_host=classical.bind,
+        classical_port=classical.port,
+        channel_url=layout.channel.url("https"),
+        redis_url=redis_url,
+        hosts=("localhost", LOOPBACK, "::1", kme.host, *filter(None, [node.host]), *node.hostnames),
+        homes=homes,
+        quota_bps=node.quota_bps,
+        relay=network.relay,
+        peers={
             peer: Peer(
                 classical_url=layout.classical[peer].url("http"),
-                pre_shared_key=authority.secret_for("pre-shared key", *sorted(link.between)),
-                public_keys=keys[peer].public_keys,
+                secure_url=layout.kme[peer].url("https"),
+                pre_shared_key=pre_shared_key(peer) if network.pre_shared_keys else None,
             )
-            for link in links
-            for peer in set(link.between) - {name}
-        }
-        kme, classical = layout.kme[name], layout.classical[name]
-        config = NodeConfig(
-            name=name,
-            host=kme.bind,
-            port=kme.port,
-            classical_host=classical.bind,
-            classical_port=classical.port,
-            channel_url=channel_url,
-            redis_url=redis_urls.get(name),
-            sae_homes=sae_homes,
-            skip_saes=skip_saes,
-            peers=peers,
-        )
-        hosts = ("localhost", LOOPBACK, "::1", kme.host, *node.hostnames)
-        fill(layout.node_folder(name), Identity("node", name), config, links, hosts)
+            for pair in ends
+            for peer in set(pair) - {name}
+        },
+    )
 
 
-def _node_keys(folder: ServiceFolder) -> NodeKeys:
+def _node_keys(folder: ServiceFolder, generation: int) -> NodeKeys:
     """A key pair for every method, so that a running link can switch to any."""
     keys = NodeKeys(storage_key=os.urandom(32), secret_keys={}, public_keys={})
     if folder.node_keys.exists():
         keys = NodeKeys.load(folder.node_keys)
-    missing = [method for method in KEY_PAIRS if method not in keys.secret_keys]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        for method, pair in zip(missing, threads.map(generate_key_pair, missing), strict=True):
-            keys.secret_keys[method], keys.public_keys[method] = pair
+    for method in KEY_PAIRS:
+        if method not in keys.secret_keys or keys.generation != generation:
+            keys.secret_keys[method], keys.public_keys[method] = generate_key_pair(method)
+    keys.generation = generation
     keys.save(folder.node_keys)
     return keys

@@ -20,6 +20,7 @@ from qkdnet_cli.provisioning import provision
 from qkdnet_cli.supervisor import Service, StartFailed, stop_signals
 
 _SECONDS_FOR_FIRST_KEY = 6.0
+_MOST_NOTES = 8
 _SECONDS_PER_SERVICE_TO_ANSWER = 15.0
 
 
@@ -35,7 +36,8 @@ def run_network(network: Network, state: Path, port: int, bind: str, redis: str 
     if redis is not None:
         preflight.require_durable_redis(redis)
 
-    print(f"Starting the channel, {', '.join(network.nodes)} and the manager", flush=True)
+    nodes = ", ".join(network.nodes) if len(network.nodes) <= 10 else f"{len(network.nodes)} nodes"
+    print(f"Starting the channel, {nodes} and the manager", flush=True)
     preflight.warn_of_another_store(layout, redis)
     authority = Authority(layout.authority_folder)
     provision(network, layout, authority, dict.fromkeys(network.nodes, redis) if redis else {})
@@ -100,7 +102,7 @@ async def _wait_until_ready(
     async with httpx.AsyncClient(base_url=manager.url, headers=headers, trust_env=False) as client:
 
         async def ask(path: str) -> list[dict[str, Any]]:
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(max(0.1, count / 50))
             with contextlib.suppress(httpx.HTTPError):
                 return list((await client.get(path)).raise_for_status().json())
             return []
@@ -117,7 +119,10 @@ async def _wait_until_ready(
             links = await ask("/api/links")
             if links and not any(map(_is_worth_waiting_for, links)):
                 break
-    return [_note(link) for link in links if not _has_key(link)]
+    notes = [_note(link) for link in links if not _has_key(link)]
+    if len(notes) > _MOST_NOTES:
+        return [f"{len(notes)} links have no key yet; the dashboard shows how far each is."]
+    return notes
 
 
 def _has_key(link: dict[str, Any]) -> bool:

@@ -60,14 +60,17 @@ def divide(size: int, stocks: tuple[int, int], capacity: int, *, level: bool) ->
     return min(first_room, size - second), second
 
 
-async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: Expiry) -> None:
-    """Confirms a pending deposit that the peer has too, and drops one that it has not."""
+async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: Expiry) -> int:
+    """Confirms a pending deposit that the peer has too, and drops one that it has not.
+
+    Returns the bytes dropped.
+    """
+    dropped = 0
     for name, stored, common in (
         (epoch.outbound, epoch.out_stored, peer.in_stored),
         (epoch.inbound, epoch.in_stored, peer.out_stored),
     ):
-        dropped = await Stream(transaction, name).erase([Span(common, stored)])
-        transaction.state.deposited -= dropped
+        dropped += await Stream(transaction, name).erase([Span(common, stored)])
     epoch.out_stored = epoch.out_confirmed = min(epoch.out_stored, peer.in_stored)
     epoch.in_stored = epoch.in_confirmed = min(epoch.in_stored, peer.out_stored)
     await Stream(transaction, epoch.reserve).erase(
@@ -79,3 +82,4 @@ async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: E
     if peer.out_issued > epoch.in_issued:
         epoch.in_issued = peer.out_issued
         expiry.schedule(epoch, peer.out_issued)
+    return dropped

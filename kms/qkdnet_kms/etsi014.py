@@ -24,7 +24,7 @@ def etsi014_router(kme: Kme) -> APIRouter:
 
     async def local_sae(request: Request) -> str:
         sae = await certified_sae(request)
-        if kme.sae_homes.get(sae) != kme.node:
+        if kme.members.homes.saes.get(sae) != kme.node:
             raise Refusal(401, f"SAE '{sae}' is not served by node '{kme.node}'")
         return sae
 
@@ -33,14 +33,14 @@ def etsi014_router(kme: Kme) -> APIRouter:
 
     @router.get("/{slave_SAE_ID}/status")
     async def get_status(slave_SAE_ID: str, master: Caller) -> formats.Status:
-        pool = kme.pool_towards(master, slave_SAE_ID).status()
-        most = pool.capacity_bits // formats.DEFAULT_KEY_BITS
+        home = kme.home_of(slave_SAE_ID, master)
+        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in kme.stock_bits(home))
         return formats.Status(
             source_KME_ID=kme.node,
-            target_KME_ID=kme.sae_homes[slave_SAE_ID],
+            target_KME_ID=home,
             master_SAE_ID=master,
             slave_SAE_ID=slave_SAE_ID,
-            stored_key_count=min(most, pool.available_bits // formats.DEFAULT_KEY_BITS),
+            stored_key_count=min(most, stock),
             max_key_count=most,
         )
 

@@ -1,61 +1,101 @@
 """What every delivery API does: find the pool of two SAEs, and issue or fetch from it."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 from qkdnet import Key
+from qkdnet._auth.trust import Revocations
+from qkdnet._service.config import Homes
 from qkdnet._service.identity import DEMONSTRATION_PREFIX
 from qkdnet._service.web import Refusal
 from qkdnet_kms import etsi014_formats as formats
+from qkdnet_kms.claims import NotFound, NotYours
 from qkdnet_kms.metrics import KEYS_SERVED
-from qkdnet_kms.pool import NotFound, NotYours, Pool, Shortage, TooLarge
+from qkdnet_kms.pairs import Pairs
+from qkdnet_kms.pool import Backlog, Shortage, TooLarge
+from qkdnet_kms.quota import Quotas
 from qkdnet_kms.stores import StoreUnavailable
 
 _RETRY_SOON = {"Retry-After": "1"}
 
 
+class Members(Protocol):
+    homes: Homes
+    revocations: Revocations
+
+
+class Relaying(Protocol):
+    async def issue(
+        self, node: str, master: str, slave: str, count: int, size: int
+    ) -> list[Key]: ...
+
+    def bits_on_offer(self, node: str) -> int | None: ...
+
+
 @dataclass(frozen=True)
 class Kme:
-    """A node's key management entity. `pools` are by peer, and `sae_homes` give each SAE's node."""
+    """A node's key management entity. A link's own pool comes first, and then the relay."""
 
     node: str
-    pools: Mapping[str, Pool]
-    sae_homes: Mapping[str, str]
+    pairs: Pairs
+    members: Members
+    relays: Relaying
+    quotas: Quotas
 
-    def pool_towards(self, own_sae: str, other_sae: str) -> Pool:
-        home = self.sae_homes.get(other_sae)
+    def home_of(self, other_sae: str, own_sae: str) -> str:
+        home = self.members.homes.saes.get(other_sae)
         # The dashboard's SAEs and the users' do not see each other.
-        if (
-            home is None
-            or len({sae.startswith(DEMONSTRATION_PREFIX) for sae in (own_sae, other_sae)}) > 1
-        ):
+        kinds = {sae.startswith(DEMONSTRATION_PREFIX) for sae in (own_sae, other_sae)}
+        if home is None or len(kinds) > 1:
             raise Refusal(400, f"there is no SAE '{other_sae[:80]}' in this network")
         if other_sae == own_sae:
             raise Refusal(400, "the path must name the other SAE, not the caller")
-        if home == self.node:
-            raise Refusal(400, f"'{other_sae}' is on this node too; keys need two nodes")
-        if home not in self.pools:
-            raise Refusal(503, f"'{self.node}' has no link to '{home}'")
-        return self.pools[home]
+        for role, name in (("sae", other_sae), ("node", home)):
+            if self.members.revocations.bars(role, name):
+                raise Refusal(400, f"'{name}' is revoked")
+        return home
+
+    def stock_bits(self, node: str) -> tuple[int, int]:
+        """What one request can have now, and the most that there can be."""
+        pair = self.pairs.open.get(node)
+        link = pair.link.status() if pair and pair.link else None
+        relayed = pair.sent.status().available_bits if pair else 0
+        if link and link.available_bits >= formats.DEFAULT_KEY_BITS:
+            return max(link.available_bits, relayed), link.capacity_bits
+        capacity = link.capacity_bits if link else self.pairs.relay.stock_max_bits
+        return relayed + (self.relays.bits_on_offer(node) or 0), capacity
 
     async def issue(self, master: str, slave: str, number: int, size: int) -> list[Key]:
-        pool = self.pool_towards(master, slave)
+        home = self.home_of(slave, master)
         _check_amount(number, size)
-        with _as_refusals():
-            keys = await pool.issue(master, slave, number, size // 8)
-        KEYS_SERVED.labels(pool.link.id, "enc_keys").inc(len(keys))
+        with self.quotas.spending(master, number * size), _as_refusals():
+            keys = await self._issue(home, master, slave, number, size // 8)
+        KEYS_SERVED.labels(home, "enc_keys").inc(len(keys))
         return keys
 
     async def fetch(self, master: str, slave: str, key_ids: list[str]) -> list[Key]:
-        pool = self.pool_towards(slave, master)
+        home = self.home_of(master, slave)
         if len({key_id.lower() for key_id in key_ids}) < len(key_ids):
             raise Refusal(400, "a key_ID is listed twice")
-        neighbours = [sae for sae, home in self.sae_homes.items() if home == self.node]
+        neighbours = [sae for sae, node in self.members.homes.saes.items() if node == self.node]
         with _as_refusals():
-            keys = await pool.claim(master, slave, key_ids, neighbours)
-        KEYS_SERVED.labels(pool.link.id, "dec_keys").inc(len(keys))
+            keys = await self.pairs[home].received.claim(master, slave, key_ids, neighbours)
+        KEYS_SERVED.labels(home, "dec_keys").inc(len(keys))
         return keys
+
+    async def _issue(self, home: str, master: str, slave: str, count: int, size: int) -> list[Key]:
+        pair = self.pairs[home]
+        if pair.link:
+            try:
+                return await pair.link.issue(master, slave, count, size)
+            except Backlog:
+                raise
+            except Shortage as shortage:
+                if pair.sent.stock() < count * size and self.relays.bits_on_offer(home) is None:
+                    raise type(shortage)(f"{shortage}; there is no other route") from None
+        return await self.relays.issue(home, master, slave, count, size)
 
 
 def _check_amount(number: int, size: int) -> None:

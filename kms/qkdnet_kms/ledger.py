@@ -1,4 +1,4 @@
-"""Transactions on one pool: encrypted, shared between callers, and never left in doubt."""
+"""Transactions on one pair's pools: encrypted, shared between callers, and never left in doubt."""
 
 import asyncio
 import hmac
@@ -12,7 +12,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
-from qkdnet_kms.state import FORMAT_VERSION, PoolState
+from qkdnet_kms.state import FORMAT_VERSION, PairState
 from qkdnet_kms.stores import VERSION_ROW, Store, StoreUnavailable
 
 STATE_ROW = "state"
@@ -50,7 +50,7 @@ class Transaction:
     """Rows in plain text. Fetch a row before changing it, unless it is known not to exist."""
 
     def __init__(
-        self, store: Store, pool: str, cipher: _Cipher, state: PoolState, recent: Rows
+        self, store: Store, pool: str, cipher: _Cipher, state: PairState, recent: Rows
     ) -> None:
         self._store, self._pool, self._cipher, self._recent = store, pool, cipher, recent
         self.state = state
@@ -92,7 +92,7 @@ class Ledger:
         self._pool = hmac.digest(storage_key, f"pool/{peer}".encode(), "sha256")[:12].hex()
         self._cipher = _Cipher(hmac.digest(storage_key, f"rows/{peer}".encode(), "sha256"))
         self._store = store
-        self.state = PoolState()  # as last committed
+        self.state = PairState()  # as last committed
         self._version: bytes | None = None  # None until loaded, and after any failure
         self._doubt: _Doubt | None = None
         self._recent: Rows = {}  # as stored at `_version`; the next key is mostly in the last page
@@ -102,6 +102,9 @@ class Ledger:
     @property
     def is_loaded(self) -> bool:
         return self._version is not None
+
+    async def exists(self) -> bool:
+        return await self._store.read(self._pool, [VERSION_ROW]) != [None]
 
     async def transact(self, work: Work[T]) -> T:
         """Returns once the work is durable. If this raises, the work has no lasting effect.
@@ -116,7 +119,7 @@ class Ledger:
 
     async def erase(self) -> None:
         """Start again with no keys, even if what is stored cannot be read."""
-        state = self._sealed(PoolState(self.state.commits, has_stale_rows=True))
+        state = self._sealed(PairState(self.state.commits, has_stale_rows=True))
         while True:
             (version,) = await self._store.read(self._pool, [VERSION_ROW])
             if await self._store.commit(self._pool, version, os.urandom(16), {STATE_ROW: state}):
@@ -139,7 +142,7 @@ class Ledger:
     async def _run(self, batch: list[Work[Any]]) -> list[Any]:
         for _ in range(100):
             if self._version is not None or await self._load():
-                state = msgspec.msgpack.decode(msgspec.msgpack.encode(self.state), type=PoolState)
+                state = msgspec.msgpack.decode(msgspec.msgpack.encode(self.state), type=PairState)
                 transaction = Transaction(
                     self._store, self._pool, self._cipher, state, self._recent
                 )
@@ -153,13 +156,13 @@ class Ledger:
     async def _load(self) -> bool:
         """Ends with a commit, so that a write still on its way to the store can no longer land."""
         stored, row = await self._store.read(self._pool, [VERSION_ROW, STATE_ROW])
-        version, state = os.urandom(16), PoolState()
+        version, state = os.urandom(16), PairState()
         undo: Rows = {}
         if self._doubt and stored in self._doubt.versions:
             self._doubt.versions.add(version)
             state, undo = self.state, self._doubt.undo
         elif row:
-            state = msgspec.msgpack.decode(self._cipher.open(STATE_ROW, row), type=PoolState)
+            state = msgspec.msgpack.decode(self._cipher.open(STATE_ROW, row), type=PairState)
         if state.commits < self.state.commits:
             logging.warning("the key store was wiped or rolled back; its pool starts anew")
             state.commits = self.state.commits
@@ -197,7 +200,7 @@ class Ledger:
                 await asyncio.sleep(pause)
         return await self._store.commit(self._pool, self._version, version, rows)
 
-    def _sealed(self, state: PoolState) -> bytes:
+    def _sealed(self, state: PairState) -> bytes:
         return self._cipher.seal(STATE_ROW, msgspec.msgpack.encode(state))
 
 

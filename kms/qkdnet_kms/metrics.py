@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from prometheus_client import Counter, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
+from qkdnet._network.model import Link
 from qkdnet_kms.pool import Pool
 
-KEYS_SERVED = Counter("qkdnet_keys_served", "Keys handed to applications.", ["link", "call"])
+KEYS_SERVED = Counter("qkdnet_keys_served", "Keys handed to applications.", ["peer", "call"])
 
 _GAUGES = {
     "available_bits": "Key that this end can issue now.",
@@ -22,7 +23,7 @@ _COUNTERS = {
 }
 
 
-def pool_metrics(pools: Iterable[Pool]) -> Iterator[Metric]:
+def pool_metrics(pools: Iterable[Pool[Link]]) -> Iterator[Metric]:
     statuses = {pool.link.id: pool.status() for pool in pools}
     for kind, fields in ((GaugeMetricFamily, _GAUGES), (CounterMetricFamily, _COUNTERS)):
         for field, meaning in fields.items():

@@ -2,25 +2,24 @@
 
 import asyncio
 import io
-import itertools
 import logging
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from qkdnet import Key
-from qkdnet._network.model import Link
 from qkdnet._protocol.keys import SecretKey
 from qkdnet._service.control import PoolStatus
 from qkdnet_kms.agreement import Placement, Report, divide, settle
+from qkdnet_kms.claims import claim
 from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.key_id import KeyIds
 from qkdnet_kms.ledger import Declined, Ledger, Transaction
 from qkdnet_kms.reserve import OutOfStep, Reserve
-from qkdnet_kms.state import Epoch
+from qkdnet_kms.state import Epoch, Lane, LaneName
 from qkdnet_kms.stream import Span, Stream
 
 # A crash wastes what was leased beyond the need, so that is kept to a small part of the stock.
@@ -36,12 +35,8 @@ class TooLarge(Shortage):
     """Nor will waiting help."""
 
 
-class NotFound(Declined):
-    """A key is unknown, already fetched or expired."""
-
-
-class NotYours(Declined):
-    """A key was issued for another slave."""
+class Backlog(Shortage):
+    """Nor will more key help."""
 
 
 @dataclass
@@ -59,9 +54,33 @@ class NewEpoch(NamedTuple):
     reserve: bytes
 
 
-class Pool:
-    def __init__(self, ledger: Ledger, link: Link, clock: Callable[[], float] = time.time) -> None:
-        self.link = link
+class Limits(Protocol):
+    """A link's settings, or the relay's."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def pool_max_bits(self) -> int: ...
+    @property
+    def unclaimed_max_bits(self) -> int: ...
+    @property
+    def auth_reserve_bits(self) -> int: ...
+    @property
+    def key_ttl_s(self) -> float: ...
+
+
+L = TypeVar("L", bound=Limits)
+
+
+class Pool(Generic[L]):
+    def __init__(
+        self,
+        ledger: Ledger,
+        link: L,
+        clock: Callable[[], float] = time.time,
+        lane: LaneName = "link",
+    ) -> None:
+        self.link, self._lane_name = link, lane
         self._ledger, self._clock = ledger, clock
         self.reserve = Reserve(ledger)
         self._lease = _Lease()
@@ -75,11 +94,11 @@ class Pool:
         async with self._leasing:
             if not self._ledger.is_loaded and len(self._lease.data) < needed:
                 await self.report()
-            epoch = self._require_stock(self._ledger.state.epoch, needed)
+            epoch = self._require_stock(self._lane().epoch, needed)
             while self._lease.epoch_id != epoch.id or len(self._lease.data) < needed:
                 leased = await self._ledger.transact(lambda t: self._extend_lease(t, needed))
                 self._lease.data += leased
-                epoch = self._require_stock(self._ledger.state.epoch, needed)
+                epoch = self._require_stock(self._lane().epoch, needed)
 
             lease, ids = self._lease, KeyIds(epoch, master, slave)
             start, data = lease.position, bytes(lease.data[:needed])
@@ -93,46 +112,34 @@ class Pool:
     async def claim(
         self, master: str, slave: str, key_ids: Sequence[str], neighbours: Collection[str]
     ) -> list[Key]:
-        """Every key, once, or none. `neighbours` are all the SAEs of this node."""
+        """Every key, once, or none, from any of the pair's pools.
 
-        async def take(transaction: Transaction) -> list[Key]:
-            wanted = _locate(transaction.state.epochs, master, slave, key_ids, neighbours)
-            values: dict[int, bytes] = {}
-            for epoch, spans in wanted:
-                found = await Stream(transaction, epoch.inbound).read(list(spans.values()))
-                ordered = itertools.pairwise(sorted(spans.values()))
-                if found is None or any(left.end > right.start for left, right in ordered):
-                    raise NotFound
-                values.update(zip(spans, found, strict=True))
-            for epoch, spans in wanted:
-                stream = Stream(transaction, epoch.inbound)
-                epoch.in_cleared += await stream.erase(list(spans.values()))
-            return [Key(key_id, values[index]) for index, key_id in enumerate(key_ids)]
-
-        return await self._ledger.transact(take)
+        `neighbours` are all the SAEs of this node.
+        """
+        return await self._ledger.transact(lambda t: claim(t, master, slave, key_ids, neighbours))
 
     def status(self) -> PoolStatus:
-        state = self._ledger.state
-        epoch = state.epoch or Epoch(b"", b"")
+        lane = self._lane()
+        epoch = lane.epoch or Epoch(b"", b"")
         return PoolStatus(
             available_bits=8 * self._issuable(epoch),
             capacity_bits=8 * self._capacity,
             unclaimed_bits=8 * (self._issued(epoch) - epoch.out_cleared),
-            deposited_bits=8 * state.deposited,
-            discarded_bits=8 * state.discarded,
-            expired_bits=8 * state.expired,
+            deposited_bits=8 * lane.deposited,
+            discarded_bits=8 * lane.discarded,
+            expired_bits=8 * lane.expired,
             reserve_bits=min(8 * self.reserve.level, self.link.auth_reserve_bits),
         )
 
     # Being filled
 
     def stock(self) -> int:
-        epoch = self._ledger.state.epoch
+        epoch = self._lane().epoch
         return epoch.out_stored - self._issued(epoch) if epoch else 0
 
     def place(self, size: int, peer_stock: int, reserve_left: int, *, level: bool) -> bytes:
         """The sender's decision on a block of `size` bytes. The reserve is refilled first."""
-        epoch = self._ledger.state.epoch or Epoch(b"", b"")
+        epoch = self._lane().epoch or Epoch(b"", b"")
         refill = min(size, max(0, self.link.auth_reserve_bits // 8 - reserve_left))
         own, peers = divide(size - refill, (self.stock(), peer_stock), self._capacity, level=level)
         starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
@@ -140,6 +147,9 @@ class Pool:
             Span(at, at + share) for at, share in zip(starts, (refill, own, peers), strict=True)
         )
         return msgspec.msgpack.encode(Placement(epoch.id, *spans))
+
+    def place_all_here(self, size: int) -> bytes:
+        return self.place(size, peer_stock=self._capacity, reserve_left=0, level=False)
 
     async def deposit(self, key: SecretKey, placement: bytes, *, as_sender: bool) -> int:
         """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending."""
@@ -153,7 +163,7 @@ class Pool:
         kept, surplus = plan.sender.size + plan.receiver.size, len(block.read())
 
         async def store(transaction: Transaction) -> int:
-            epoch = transaction.state.epoch
+            epoch = self._lane(transaction).epoch
             if not epoch or epoch.id != plan.epoch:
                 raise OutOfStep
             starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
@@ -170,8 +180,8 @@ class Pool:
             )
             if as_sender:
                 epoch.out_confirmed, epoch.in_confirmed = epoch.out_stored, epoch.in_stored
-            transaction.state.deposited += kept
-            transaction.state.discarded += surplus
+            self._lane(transaction).deposited += kept
+            self._lane(transaction).discarded += surplus
             return kept
 
         return await self._ledger.transact(store)
@@ -180,7 +190,7 @@ class Pool:
 
     async def report(self) -> Report | None:
         async def read(transaction: Transaction) -> Report | None:
-            epoch = transaction.state.epoch
+            epoch = self._lane(transaction).epoch
             return Report.of(epoch, self._issued(epoch)) if epoch else None
 
         return await self._ledger.transact(read)
@@ -189,7 +199,7 @@ class Pool:
         """Applies a report made between rounds. False means that a new epoch is needed."""
 
         async def apply(transaction: Transaction) -> bool:
-            epoch = transaction.state.epoch
+            epoch = self._lane(transaction).epoch
             if epoch is None or peer is None or peer.epoch != epoch.id:
                 return False
             own = Report.of(epoch, self._issued(epoch))
@@ -198,20 +208,21 @@ class Pool:
                 transaction.state.forget_keys()
             if own.is_behind(peer) or peer.is_behind(own):
                 return False
-            await settle(transaction, epoch, peer, self._expiry())
+            dropped = await settle(transaction, epoch, peer, self._expiry())
+            self._lane(transaction).deposited -= dropped
             return True
 
         return await self._ledger.transact(apply)
 
     async def begin_epoch(self, new: NewEpoch) -> None:
         async def begin(transaction: Transaction) -> None:
-            state = transaction.state
-            if (old := state.epoch) and old.in_stored > old.in_cleared:
+            lane = self._lane(transaction)
+            if (old := lane.epoch) and old.in_stored > old.in_cleared:
                 self._expiry().schedule(old, old.in_stored)
-                state.retired = [old, *state.retired][:_MOST_RETIRED_EPOCHS]
-            state.epoch = Epoch(new.id, new.id_key, reserve_stored=len(new.reserve))
-            state.has_stale_rows = True
-            await Stream(transaction, state.epoch.reserve).write(0, new.reserve)
+                lane.retired = [old, *lane.retired][:_MOST_RETIRED_EPOCHS]
+            lane.epoch = Epoch(new.id, new.id_key, reserve_stored=len(new.reserve))
+            transaction.state.has_stale_rows = True
+            await Stream(transaction, lane.epoch.reserve).write(0, new.reserve)
 
         await self._ledger.transact(begin)
 
@@ -223,6 +234,19 @@ class Pool:
 
     async def reset(self) -> None:
         await self._ledger.erase()
+
+    @property
+    def has_epoch(self) -> bool:
+        return self._lane().epoch is not None
+
+    @property
+    def pair_has_key(self) -> bool:
+        return any(lane.epochs for lane in self._ledger.state.lanes)
+
+    def _lane(self, transaction: Transaction | None = None) -> Lane:
+        """As last committed, or as the transaction has it."""
+        lane: Lane = getattr((transaction or self._ledger).state, self._lane_name)
+        return lane
 
     @property
     def _capacity(self) -> int:
@@ -254,11 +278,11 @@ class Pool:
         if epoch is None or needed > available:
             raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
         if needed > self._room_for_unclaimed(epoch):
-            raise Shortage("too many issued keys await their slave; they must be fetched or expire")
+            raise Backlog("too many issued keys await their slave; they must be fetched or expire")
         return epoch
 
     async def _extend_lease(self, transaction: Transaction, needed: int) -> bytes:
-        epoch, lease = transaction.state.epoch, self._lease
+        epoch, lease = self._lane(transaction).epoch, self._lease
         if epoch and (epoch.id, epoch.out_leased) != (
             lease.epoch_id,
             lease.position + len(lease.data),
@@ -274,27 +298,3 @@ class Pool:
         await stream.erase([span])
         epoch.out_leased = span.end
         return found[0]
-
-
-def _locate(
-    epochs: list[Epoch],
-    master: str,
-    slave: str,
-    key_ids: Sequence[str],
-    neighbours: Collection[str],
-) -> list[tuple[Epoch, dict[int, Span]]]:
-    """For each epoch that has some of the keys: their spans, by their index in `key_ids`."""
-    unknown, located = dict(enumerate(key_ids)), []
-    for epoch in epochs:
-        ids = KeyIds(epoch, master, slave)
-        if spans := {i: span for i, key_id in unknown.items() if (span := ids.locate(key_id))}:
-            located.append((epoch, spans))
-            unknown = {i: key_id for i, key_id in unknown.items() if i not in spans}
-    if not unknown:
-        return located
-    for epoch, other in itertools.product(epochs, neighbours):
-        # The second case is a master that asks its own node for a key that it has drawn.
-        for ids in (KeyIds(epoch, master, other), KeyIds(epoch, other, master)):
-            if any(map(ids.locate, unknown.values())):
-                raise NotYours
-    raise NotFound

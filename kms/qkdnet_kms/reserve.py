@@ -29,14 +29,14 @@ class Reserve:
 
     @property
     def level(self) -> int:
-        epoch = self._ledger.state.epoch
+        epoch = self._ledger.state.link.epoch
         return epoch.reserve_stored - epoch.reserve_spent if epoch else 0
 
     async def read(self, start: int | None, capacity: int) -> Pads:
         """The sender chooses the start. The receiver refuses one that he has spent."""
 
         async def read(transaction: Transaction) -> Pads:
-            epoch = transaction.state.epoch
+            epoch = transaction.state.link.epoch
             if epoch is None:
                 raise OutOfStep
             earliest = max(epoch.reserve_spent, epoch.reserve_stored - capacity)
@@ -52,7 +52,7 @@ class Reserve:
         """Durably gives up the first `count` bytes of `pads`, whatever becomes of the round."""
 
         async def spend(transaction: Transaction) -> None:
-            epoch = transaction.state.epoch
+            epoch = transaction.state.link.epoch
             if epoch is None or epoch.id != pads.epoch_id:
                 raise OutOfStep
             await spend_up_to(transaction, epoch, pads.start + count)

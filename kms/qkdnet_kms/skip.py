@@ -3,7 +3,6 @@
 import os
 import re
 import uuid
-from collections.abc import Mapping
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -39,12 +38,14 @@ class Entropy(BaseModel):
     minentropy: int
 
 
-def skip_router(kme: Kme, skip_saes: Mapping[str, str]) -> APIRouter:
-    """SKIP names nodes and not applications, so `skip_saes` gives the one SAE of each node."""
+def skip_router(kme: Kme) -> APIRouter:
+    """SKIP names nodes and not applications, so each node maps it to one SAE."""
     certified_sae = caller("sae")
 
     async def admit(request: Request, response: Response) -> None:
-        if (sae := await certified_sae(request)) != (own := skip_saes.get(kme.node)):
+        if (sae := await certified_sae(request)) != (
+            own := kme.members.homes.skip_saes.get(kme.node)
+        ):
             serves = f"only SAE '{own}', its skip_sae" if own else "nobody: it has no SAE"
             raise Refusal(401, f"'{sae}' cannot use SKIP here; '{kme.node}' serves it to {serves}")
         if len(request.query_params.multi_items()) > len(request.query_params):
@@ -52,9 +53,9 @@ def skip_router(kme: Kme, skip_saes: Mapping[str, str]) -> APIRouter:
         response.headers["Cache-Control"] = "no-store"
 
     def sae_at(node: str) -> str:
-        if node == kme.node or node not in skip_saes:
+        if node == kme.node or node not in kme.members.homes.skip_saes:
             raise Refusal(400, f"remoteSystemID '{node[:80]}' is not one of /capabilities")
-        return skip_saes[node]
+        return kme.members.homes.skip_saes[node]
 
     router = APIRouter(
         tags=["SKIP"],
@@ -69,21 +70,23 @@ def skip_router(kme: Kme, skip_saes: Mapping[str, str]) -> APIRouter:
             key=True,
             algorithm="QKD (emulated)",
             localSystemID=kme.node,
-            remoteSystemID=[node for node in skip_saes if node in kme.pools],
+            remoteSystemID=[node for node in kme.members.homes.skip_saes if node != kme.node],
         )
 
     @router.get("/key")
     async def skip_new_key(
         remote: Remote, size: Annotated[int, Query(description=SIZE_HELP)] = DEFAULT_KEY_BITS
     ) -> SkipKey:
-        (key,) = await kme.issue(skip_saes[kme.node], sae_at(remote), 1, size)
+        (key,) = await kme.issue(kme.members.homes.skip_saes[kme.node], sae_at(remote), 1, size)
         return SkipKey.of(key)
 
     @router.get("/key/{keyId}")
     async def skip_key_by_id(keyId: str, remote: Remote) -> SkipKey:
         if not re.fullmatch(r"[0-9a-fA-F]{32}", keyId):
             raise Refusal(400, "keyId is 32 hexadecimal digits")
-        (key,) = await kme.fetch(sae_at(remote), skip_saes[kme.node], [str(uuid.UUID(keyId))])
+        (key,) = await kme.fetch(
+            sae_at(remote), kme.members.homes.skip_saes[kme.node], [str(uuid.UUID(keyId))]
+        )
         return SkipKey.of(key)
 
     @router.get("/entropy")

@@ -3,6 +3,8 @@
 A pool is two byte streams. A node issues from its outbound stream, which is its peer's inbound one.
 """
 
+from typing import Literal
+
 import msgspec
 
 FORMAT_VERSION = 1
@@ -45,11 +47,11 @@ class Epoch(msgspec.Struct):
         return f"{self.id.hex()}/reserve"
 
 
-class PoolState(msgspec.Struct):
-    commits: int = 0  # only rises, so a running node notices a store that went back in time
+class Lane(msgspec.Struct):
+    """One pool."""
+
     epoch: Epoch | None = None
     retired: list[Epoch] = []  # kept while keys that the peer issued in them may still be fetched
-    has_stale_rows: bool = False
     deposited: int = 0
     discarded: int = 0
     expired: int = 0
@@ -58,5 +60,24 @@ class PoolState(msgspec.Struct):
     def epochs(self) -> list[Epoch]:
         return [self.epoch, *self.retired] if self.epoch else self.retired
 
+
+LaneName = Literal["link", "sent", "received"]
+
+
+class PairState(msgspec.Struct):
+    """The pools shared with one node: their link's, and one for each direction of relay."""
+
+    commits: int = 0  # only rises, so a running node notices a store that went back in time
+    has_stale_rows: bool = False
+    link: Lane = msgspec.field(default_factory=Lane)
+    sent: Lane = msgspec.field(default_factory=Lane)
+    received: Lane = msgspec.field(default_factory=Lane)
+
+    @property
+    def lanes(self) -> tuple[Lane, ...]:
+        return self.link, self.sent, self.received
+
     def forget_keys(self) -> None:
-        self.epoch, self.retired, self.has_stale_rows = None, [], True
+        self.has_stale_rows = True
+        for lane in self.lanes:
+            lane.epoch, lane.retired = None, []

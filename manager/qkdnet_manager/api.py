@@ -10,17 +10,17 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import RootModel, ValidationError
 
-from qkdnet._auth.catalog import METHODS
 from qkdnet._protocol.record import RoundRecord
-from qkdnet._service.control import Exchange
+from qkdnet._service.control import Exchange, Outage
 from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.web import Error, Refusal, create_app, invalid, json_body, read_json
-from qkdnet_manager.demonstration import Demonstration, KeyFingerprint, KeyOrder
+from qkdnet_manager.demonstration import Demonstration, Journey, KeyFingerprint, KeyOrder
 from qkdnet_manager.experiments.api import experiments_router
 from qkdnet_manager.experiments.lab import Lab
 from qkdnet_manager.history import NumberedRecord
 from qkdnet_manager.links import Links
 from qkdnet_manager.metrics import link_metrics
+from qkdnet_manager.nodes import Nodes
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE_HEADERS = {
@@ -44,6 +44,7 @@ def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: str
             message = "send `Authorization: Bearer TOKEN`, with the token in endpoints.json"
             raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
 
+    nodes = Nodes(links.nodes)
     api = APIRouter(
         prefix="/api",
         dependencies=[Depends(require_token)],
@@ -85,18 +86,33 @@ def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: str
 
     @api.get("/methods")
     async def list_methods() -> list[str]:
-        return list(METHODS)
+        return links.methods
 
     @api.get("/services")
     async def list_services() -> list[dict[str, Any]]:
-        return [
-            {
-                "name": service.name,
-                "up": service.report is not None,
-                "reason": service.report.trouble if service.report else service.problem,
-            }
-            for service in links.services
-        ]
+        return [service.view() for service in links.services]
+
+    @api.get("/nodes")
+    async def list_nodes() -> list[dict[str, Any]]:
+        return nodes.views()
+
+    @api.post(
+        "/nodes/{name}/outage", status_code=204, openapi_extra=json_body(Outage, required=False)
+    )
+    async def kill_node(name: str, request: Request) -> None:
+        await nodes.kill(name, await read_json(request, Outage))
+
+    @api.get("/routes")
+    async def list_routes() -> list[dict[str, Any]]:
+        """One for each pair of nodes whose source has needed a relay since it started."""
+        return nodes.routes()
+
+    @api.post("/routes/demonstration", openapi_extra=json_body(Journey))
+    async def demonstrate_route(request: Request) -> KeyFingerprint:
+        journey = await read_json(request, Journey)
+        for name in (journey.source, journey.destination):
+            nodes.find(name)
+        return await demonstration.key_between(journey)
 
     app = create_app("qkdnet manager")
     api.include_router(experiments_router(lab, first_link=links.views()[0]["id"]))

@@ -23,6 +23,11 @@ class KeyOrder(Settings):
     key_id: str | None = None
 
 
+class Journey(Settings):
+    source: Name
+    destination: Name
+
+
 class KeyFingerprint(BaseModel):
     key_id: str
     fingerprint: str
@@ -37,6 +42,18 @@ class Demonstration:
         if order.node not in link.between:
             raise Refusal(400, f"node: must be '{link.sender}' or '{link.receiver}'")
         (other,) = set(link.between) - {order.node}
+        return await self._key(order, other)
+
+    async def key_between(self, journey: Journey) -> KeyFingerprint:
+        if journey.source == journey.destination:
+            raise Refusal(400, "destination: must differ from the source")
+        drawn = await self._key(KeyOrder(node=journey.source), journey.destination)
+        order = KeyOrder(node=journey.destination, key_id=drawn.key_id)
+        if await self._key(order, journey.source) != drawn:
+            raise Refusal(503, "the two ends have different keys")
+        return drawn
+
+    async def _key(self, order: KeyOrder, other: str) -> KeyFingerprint:
         body: dict[str, Any] = {"key_IDs": [{"key_ID": order.key_id}]} if order.key_id else {}
         path = ("api", "v1", "keys", demonstration_sae(other), "dec_keys" if body else "enc_keys")
         try:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from qkdnet._auth.catalog import METHODS, NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
 from qkdnet._network.model import Link, fingerprint, patched
 from qkdnet._physics.tuning import highest_useful_qber, settings_with_plan
 from qkdnet._protocol.record import RoundRecord
@@ -15,11 +16,12 @@ from qkdnet._service.config import ManagerConfig, ServiceFolder
 from qkdnet._service.control import Exchange, LinkSettings, RoundOrder
 from qkdnet._service.identity import CHANNEL, Identity
 from qkdnet._service.web import Refusal, find_link
-from qkdnet_manager.history import History
+from qkdnet_manager.history import History, NumberedRecord
 from qkdnet_manager.services import WatchedService
 
 RATE_WINDOW_SECONDS = 10.0
 _MOST_ROUNDS_IN_RATE = 30
+_MOST_POLLS_A_SECOND = 25
 
 
 class Links:
@@ -27,12 +29,18 @@ class Links:
         self._settings = LinkSettings(folder)
         self.history = History(folder.path / "history.db")
         self._exchanging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.methods = [
+            m for m in METHODS if config.pre_shared_keys or m not in NEED_A_PRE_SHARED_KEY
+        ]
         self._lent: set[str] = set()
+        self._recent: dict[str, list[NumberedRecord]] = {}
         self._changed_at = dict.fromkeys(self._settings.links, time.time())
+
+        poll_seconds = max(0.5, len(config.node_urls) / _MOST_POLLS_A_SECOND)
 
         def watched(identity: Identity, url: str) -> WatchedService:
             client = ServiceClient(url, identity, folder)
-            return WatchedService(identity.name, client, self._settings, self.history)
+            return WatchedService(identity.name, client, self._settings, self.history, poll_seconds)
 
         self.channel = watched(CHANNEL, config.channel_url)
         self.nodes = {n: watched(Identity("node", n), url) for n, url in config.node_urls.items()}
@@ -48,14 +56,15 @@ class Links:
         return [self.view(link) for link in self._settings.links.values()]
 
     def view(self, link: Link) -> dict[str, Any]:
-        report = self.nodes[link.sender].report
+        ends = {name: self.nodes[name].report for name in link.between}
+        report, totals = ends[link.sender], self.history.totals(link.id)
         sender = report.senders.get(link.id) if report else None
         state, reason = (sender.state, sender.reason) if sender else ("starting", None)
         if problem := self._problem(link):
             state, reason = "unreachable", problem
 
         # Figures from before a change or a restart would describe another link.
-        rounds = self.history.latest(link.id, _MOST_ROUNDS_IN_RATE)
+        rounds = self._recent_rounds(link.id, totals.rounds)
         rounds = [r for r in rounds if _start(r) >= self._changed_at[link.id]]
         completed = [r for r in rounds if r.outcome != "aborted"]
         # Until the sender has a change, its plan is for the old settings.
@@ -63,19 +72,18 @@ class Links:
         plan = sender.tuned_plan() if sender and is_current else None
         return {
             **settings_with_plan(link, plan),
+            "chosen": link.model_dump(mode="json", exclude_unset=True),
             "in_experiment": link.id in self._lent,
             "state": state,
             "reason": reason,
             "qber": completed[0].qber if completed else None,
             "qber_limit": highest_useful_qber(link, plan) if plan else None,
             "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
-            **self.history.totals(link.id)._asdict(),
+            **totals._asdict(),
+            "pad_bits": sum(end.pad_bits.get(link.id, 0) for end in ends.values() if end),
             "progress": sender.progress if sender else None,
             "handshakes": sender.handshakes if sender else None,
-            "pools": {
-                name: node.pools.get(link.id) if (node := self.nodes[name].report) else None
-                for name in link.between
-            },
+            "pools": {name: end and end.pools.get(link.id) for name, end in ends.items()},
         }
 
     async def change(self, link_id: str, changes: Mapping[str, Any]) -> Link:
@@ -83,6 +91,7 @@ class Links:
         link = patched(current, changes)
         if link.between != current.between:
             raise Refusal(400, "between: a link's ends cannot change; edit the network file")
+        self._require_usable(link.auth)
         self._settings.replace(link)
         await self._announce(link, is_new=fingerprint(link) != fingerprint(current))
         return link
@@ -106,6 +115,7 @@ class Links:
             await self._announce(link)
 
     async def run_round(self, link_id: str, order: RoundOrder) -> RoundRecord:
+        self._require_usable(order.auth)
         sender, receiver = (self.nodes[name] for name in self.find(link_id).between)
         async with self._exchanging[link_id]:
             # If the receiver is away, the round aborts, and its record says so.
@@ -123,6 +133,18 @@ class Links:
             self._changed_at[link.id] = time.time()
         for service in self._services_of(link):
             await service.refresh()
+
+    def _recent_rounds(self, link_id: str, count: int) -> list[NumberedRecord]:
+        """Read again only when the link's `count` of rounds has risen."""
+        known = self._recent.get(link_id, [])
+        if new := min(_MOST_ROUNDS_IN_RATE, count - (known[0].number if known else 0)):
+            known = [*self.history.latest(link_id, new), *known][:_MOST_ROUNDS_IN_RATE]
+            self._recent[link_id] = known
+        return known
+
+    def _require_usable(self, method: str | None) -> None:
+        if method and method not in self.methods:
+            raise Refusal(400, f"auth: {method} {NO_PRE_SHARED_KEYS}")
 
     def _not_lent(self, link_id: str) -> Link:
         if link_id in self._lent:

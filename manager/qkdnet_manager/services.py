@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
+from typing import Any
 
 from qkdnet._network.model import fingerprint
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
-from qkdnet._service.control import LinkSettings, Poll, RoundOrder, ServiceReport
+from qkdnet._service.control import LinkSettings, Outage, Poll, RoundOrder, ServiceReport
 from qkdnet_manager.history import History
 
-_POLL_SECONDS = 0.5
 _CALL_SECONDS = 4.0
 _EXCHANGE_SECONDS = 86_400.0
 _STALL_CHECK_SECONDS = 10.0
@@ -17,9 +17,14 @@ _STALL_CHECK_SECONDS = 10.0
 
 class WatchedService:
     def __init__(
-        self, name: str, client: ServiceClient, settings: LinkSettings, history: History
+        self,
+        name: str,
+        client: ServiceClient,
+        settings: LinkSettings,
+        history: History,
+        poll_seconds: float,
     ) -> None:
-        self.name = name
+        self.name, self._poll_seconds = name, poll_seconds
         self._client, self._settings, self._history = client, settings, history
         self._stored_rounds: list[str] = []
         self._refreshing = asyncio.Lock()
@@ -29,7 +34,7 @@ class WatchedService:
     async def watch(self) -> None:
         while True:
             await self.refresh()
-            await asyncio.sleep(_POLL_SECONDS if self.report else _POLL_SECONDS / 4)
+            await asyncio.sleep(self._poll_seconds if self.report else self._poll_seconds / 4)
 
     async def refresh(self) -> None:
         """A service that misses a change, being down, gets it here when it is back."""
@@ -44,6 +49,14 @@ class WatchedService:
             if problem != self.problem:
                 logging.info("%s", problem or f"{self.name} answers", extra={"peer": self.name})
             self.problem = problem
+
+    def view(self) -> dict[str, Any]:
+        reason = self.report.trouble if self.report else self.problem
+        return {"name": self.name, "up": self.report is not None, "reason": reason}
+
+    async def kill(self, outage: Outage) -> None:
+        path = ("control", "outage")
+        await self._client.call("POST", path, outage.model_dump_json(), seconds=_CALL_SECONDS)
 
     async def grant(self, link_id: str, exchange: RoundOrder) -> None:
         path = ("control", "links", link_id, "grant")

@@ -7,6 +7,7 @@ from qkdnet._service.serving import Listener, run_service, serve
 from qkdnet_kms.stores import Store, StoreUnavailable
 from qkdnet_kms.stores.sqlite import SqliteStore
 from qkdnet_node.node import Node
+from qkdnet_node.outage import sit_out_outage
 from qkdnet_node.receiving import classical_app
 
 
@@ -28,6 +29,7 @@ async def open_store(folder: ServiceFolder, redis_url: str | None) -> Store:
 async def start(folder: ServiceFolder) -> None:
     config = NodeConfig.load(folder.config)
     start_logging(config.name)
+    await sit_out_outage(folder)
     node = Node(folder, config, await open_store(folder, config.redis_url))
     if not await node.tidy() and folder.reset_request.exists():
         raise StateError("the pools must be reset before any key is served, and the store is away")
@@ -36,7 +38,11 @@ async def start(folder: ServiceFolder) -> None:
             Listener(node.secure_app(), config.host, config.port, folder),
             Listener(classical_app(node.receiving), config.classical_host, config.classical_port),
         ],
-        background=[node.keep_tidy(), *(link.run() for link in node.sending.values())],
+        background=[
+            node.keep_tidy(),
+            node.relays.run(),
+            *(link.run() for link in node.sending.values()),
+        ],
     )
 
 

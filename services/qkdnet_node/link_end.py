@@ -1,17 +1,21 @@
 """What a node has for one of its links, whichever end it is."""
 
+import dataclasses
 import time
 from dataclasses import dataclass
 
 from qkdnet._auth.catalog import WEGMAN_CARTER
 from qkdnet._auth.credentials import Credentials
-from qkdnet._auth.methods import Authenticator
+from qkdnet._auth.methods import AuthenticationError, Authenticator
+from qkdnet._auth.trust import digest_of
 from qkdnet._auth.wegman_carter import WegmanCarter
 from qkdnet._network.model import Link
 from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import ServiceClient
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.reserve import Pads, Reserve
+from qkdnet_node.directory import Directory
+from qkdnet_node.peer_messages import Introduction
 
 
 @dataclass
@@ -39,15 +43,35 @@ class RoundKeys:
         return self.reserve.level
 
 
-@dataclass(frozen=True)
+@dataclass
 class LinkEnd:
-    pool: Pool
+    pool: Pool[Link]
+    peer: str
     credentials: Credentials
+    public_keys: dict[str, bytes]
+    directory: Directory
     channel: ServiceClient
+    _met: bytes = b""
 
     @property
     def link(self) -> Link:
         return self.pool.link
+
+    def introduction(self) -> Introduction:
+        return Introduction(self.directory.own_certificate, self.public_keys)
+
+    def meet(self, introduction: Introduction) -> None:
+        """Takes the peer's public keys, if the root has certified them."""
+        member, keys = self.directory.admit(introduction.certificate), introduction.public_keys
+        if (member.name, member.public_keys_digest) != (self.peer, digest_of(keys)):
+            raise AuthenticationError(f"these are not the certified keys of '{self.peer}'")
+        self.credentials = dataclasses.replace(self.credentials, peer_public_keys=keys)
+        self._met = member.public_keys_digest
+
+    def check_peer(self) -> None:
+        """A session ends when its peer is revoked, or has new keys."""
+        if self.directory.member(self.peer).public_keys_digest != self._met:
+            raise AuthenticationError(f"'{self.peer}' has new keys")
 
     async def round_keys(self, method: str, reserve_start: int | None = None) -> RoundKeys:
         """Only the receiver is told a `reserve_start`."""

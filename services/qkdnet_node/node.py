@@ -2,26 +2,33 @@
 
 import asyncio
 import logging
+import signal
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 
 from qkdnet._auth.credentials import Credentials
+from qkdnet._auth.trust import IDENTITY_METHOD
 from qkdnet._network.model import Link
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import ServiceClient
 from qkdnet._service.config import NodeConfig, NodeKeys, ServiceFolder
-from qkdnet._service.control import LinkSettings, Poll, RoundOrder, ServiceReport
+from qkdnet._service.control import LinkSettings, Outage, Poll, RoundOrder, ServiceReport
 from qkdnet._service.identity import CHANNEL, Identity
 from qkdnet._service.metrics import serve_metrics
-from qkdnet._service.web import create_app, find_link, read_json
+from qkdnet._service.web import create_app, find_link, read_json, unrevoked_caller
 from qkdnet_kms.etsi014 import etsi014_router
 from qkdnet_kms.kme import Kme
-from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.metrics import pool_metrics
-from qkdnet_kms.pool import Pool
+from qkdnet_kms.pairs import Pairs
+from qkdnet_kms.quota import Quotas
 from qkdnet_kms.skip import skip_router
 from qkdnet_kms.stores import Store, StoreUnavailable
+from qkdnet_node.directory import Directory
 from qkdnet_node.link_end import LinkEnd
+from qkdnet_node.mesh.metrics import relay_metrics
+from qkdnet_node.mesh.neighbour import Neighbour
+from qkdnet_node.mesh.relays import Relays
+from qkdnet_node.outage import begin_outage
 from qkdnet_node.outbox import Outbox
 from qkdnet_node.peer_client import PeerClient
 from qkdnet_node.receiving import ReceivingLink
@@ -33,36 +40,57 @@ class Node:
         self._folder, self._config = folder, config
         self._settings = LinkSettings(folder)
         self._outbox = Outbox(folder.path / "outbox.db")
-        self._pools: dict[str, Pool] = {}
         self._store_problem: str | None = None
+        self._has_opened_stored_pairs = False
+        self._enrolment = folder.enrolment.read_bytes()
         self.sending: dict[str, SendingLink] = {}
         self.receiving: dict[str, ReceivingLink] = {}
 
-        keys = NodeKeys.load(folder.node_keys)
+        keys, self._directory = NodeKeys.load(folder.node_keys), Directory(folder, config)
+        links = {
+            link.receiver if link.sender == config.name else link.sender: link
+            for link in self._settings.links.values()
+        }
+        self._pairs = Pairs(store, keys.storage_key, links, config.relay)
         channel = ServiceClient(config.channel_url, CHANNEL, folder)
-        for link in self._settings.links.values():
-            name = link.receiver if link.sender == config.name else link.sender
-            peer = config.peers[name]
-            self._pools[name] = Pool(Ledger(store, keys.storage_key, name), link)
-            credentials = Credentials(peer.pre_shared_key, keys.secret_keys, peer.public_keys)
-            end = LinkEnd(self._pools[name], credentials, channel)
-            if link.sender == config.name:
-                client = ServiceClient(peer.classical_url, Identity("node", name))
-                self.sending[link.id] = SendingLink(end, PeerClient(end, client), self._outbox)
-            else:
-                self.receiving[link.id] = ReceivingLink(end)
+        neighbours = {name: self._join(name, keys, channel) for name in links}
+        identity_key = keys.secret_keys[IDENTITY_METHOD]
+        self.relays = Relays(config, identity_key, self._directory, self._pairs, neighbours)
+
+    def _join(self, name: str, keys: NodeKeys, channel: ServiceClient) -> Neighbour:
+        peer, pool, identity = (
+            self._config.peers[name],
+            self._pairs.link_pools[name],
+            Identity("node", name),
+        )
+        credentials = Credentials(peer.pre_shared_key, keys.secret_keys, {})
+        end = LinkEnd(pool, name, credentials, keys.public_keys, self._directory, channel)
+        secure = ServiceClient(peer.secure_url, identity, self._folder)
+        if pool.link.sender == name:
+            self.receiving[pool.link.id] = ReceivingLink(end)
+            return Neighbour(name, pool, secure, is_producing=lambda: True)
+        classical = PeerClient(end, ServiceClient(peer.classical_url, identity))
+        sending = self.sending[pool.link.id] = SendingLink(end, classical, self._outbox)
+        return Neighbour(name, pool, secure, sending.is_producing)
 
     async def tidy(self) -> bool:
-        """Carries out a requested reset, and frees expired keys. False if the store is away."""
+        """Carries out resets and revocations, and expires keys. False if the store is away."""
         problem = None
+        self._directory.reread_revocations()
         try:
+            if not self._has_opened_stored_pairs:
+                await self._pairs.open_stored(self._directory.homes.saes.values())
+                self._has_opened_stored_pairs = True
             if self._folder.reset_request.exists():
-                for pool in self._pools.values():
-                    await pool.reset()
+                for pair in list(self._pairs.open.values()):
+                    await pair.sent.reset()
                 self._folder.reset_request.unlink()
+                self.relays.announce_reset()
                 logging.info("the pools were reset")
-            for pool in self._pools.values():
-                await pool.sweep()
+            for name, pair in list(self._pairs.open.items()):
+                if self._directory.is_revoked(name) and pair.sent.pair_has_key:
+                    await pair.sent.reset()
+                await pair.sent.sweep()
         except StoreUnavailable as error:
             problem = str(error)
         if problem != self._store_problem:
@@ -74,14 +102,20 @@ class Node:
         while True:
             await asyncio.sleep(0.5)
             await self.tidy()
+            if self._folder.enrolment.read_bytes() != self._enrolment:
+                logging.info("stopping, to start again with new certificates")
+                signal.raise_signal(signal.SIGTERM)
 
     def secure_app(self) -> FastAPI:
         app = create_app(
             f"qkdnet key management entity {self._config.name}", bad_request_under="/api"
         )
-        kme = Kme(self._config.name, self._pools, self._config.sae_homes)
-        app.include_router(etsi014_router(kme))
-        app.include_router(skip_router(kme, self._config.skip_saes))
+        app.state.revocations = lambda: self._directory.revocations
+        quotas = Quotas(self._config.quota_bps)
+        kme = Kme(self._config.name, self._pairs, self._directory, self.relays, quotas)
+        for router in (etsi014_router(kme), skip_router(kme), self.relays.router()):
+            app.include_router(router)
+        pools = self._pairs.link_pools.values()
         control = self._settings.router(self._change)
 
         @control.post("/report")
@@ -90,7 +124,9 @@ class Node:
             return ServiceReport(
                 fingerprints=self._settings.fingerprints(),
                 senders={link_id: link.status() for link_id, link in self.sending.items()},
-                pools={pool.link.id: pool.status() for pool in self._pools.values()},
+                pools={pool.link.id: pool.status() for pool in pools},
+                pad_bits={n.pool.link.id: n.relayed_bits for n in self.relays.neighbours.values()},
+                routes=self.relays.routes(),
                 records=self._outbox.collect(poll.stored_rounds),
                 trouble=self._store_problem,
             )
@@ -104,8 +140,16 @@ class Node:
             link = find_link(self.sending, link_id)
             return await link.exchange(await read_json(request, RoundOrder))
 
+        @control.post("/outage", status_code=204)
+        async def die(request: Request) -> None:
+            begin_outage(self._folder, (await read_json(request, Outage)).seconds)
+
         app.include_router(control)
-        serve_metrics(app, lambda: pool_metrics(self._pools.values()))
+        serve_metrics(
+            app,
+            lambda: [*pool_metrics(pools), *relay_metrics(self.relays)],
+            [Depends(unrevoked_caller)],
+        )
         return app
 
     def _change(self, link: Link) -> None:

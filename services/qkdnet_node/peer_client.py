@@ -61,6 +61,7 @@ class PeerClient:
     async def _under_session(self, message: pm.Sync | pm.OpenRound) -> tuple[Session, bytes, Reply]:
         try:
             session = self._session = self._session or await self._shake_hands()
+            self._end.check_peer()
             request = session.seal_request(msgspec.msgpack.encode(message))
             reply = await self._post(("session",), request)
             return session, session.open_reply(request, reply.content), reply
@@ -74,9 +75,16 @@ class PeerClient:
 
     async def _shake_hands(self) -> Session:
         link = self._end.link
-        challenge = (await self._post(("challenge",), b"")).content
+        reply = await self._post(("challenge",), msgspec.msgpack.encode(self._end.introduction()))
+        try:
+            introduction = msgspec.msgpack.decode(reply.content, type=pm.Introduction)
+        except msgspec.DecodeError:
+            raise AuthenticationError("the peer's introduction is malformed") from None
+        self._end.meet(introduction)
         authenticator = self._end.credentials.authenticator(link.auth)
-        initiator = await asyncio.to_thread(Initiator, link.id, authenticator, challenge)
+        initiator = await asyncio.to_thread(
+            Initiator, link.id, authenticator, introduction.challenge
+        )
         welcome = await self._post(("hello",), initiator.hello)
         session = await asyncio.to_thread(initiator.finish, welcome.content)
         self.handshakes += 1

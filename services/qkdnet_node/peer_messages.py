@@ -15,6 +15,14 @@ AUTHENTICATION_TIME_HEADER = "x-authentication-seconds"
 REFUSED_SESSION = 401
 
 
+class Introduction(msgspec.Struct):
+    """Comes before a handshake. Only the receiver's has a `challenge`."""
+
+    certificate: bytes
+    public_keys: dict[str, bytes]
+    challenge: bytes = b""
+
+
 class Sync(msgspec.Struct, tag="sync"):
     """Settles the last deposit and shares the pool's figures, or starts a new epoch."""
 
@@ -44,7 +52,7 @@ def new_epoch(session: Session, credentials: Credentials, sync: Sync) -> NewEpoc
     can never bring spent pads back.
     """
     epoch_id = sync.new_epoch or b""
-    seed = credentials.pre_shared_key + session.derive_key(b"reserve/" + epoch_id)
+    seed = (credentials.pre_shared_key or b"") + session.derive_key(b"reserve/" + epoch_id)
     reserve = hashlib.shake_256(seed).digest(sync.reserve_bytes)
     return NewEpoch(epoch_id, session.derive_key(b"key IDs/" + epoch_id), reserve)
 

@@ -39,7 +39,7 @@ class Answer:
 class ReceivingLink:
     def __init__(self, end: LinkEnd) -> None:
         self._end = end
-        self.responder = self._new_responder()
+        self._responder: Responder | None = None
         self._session: Session | None = None
         self._rounds: dict[str, tuple[ReceiverBase, RoundKeys]] = {}  # never more than one
         self._why_round_ended = "no such round is running"
@@ -50,7 +50,7 @@ class ReceivingLink:
     def change(self, link: Link) -> None:
         old, self._end.pool.link = self._end.link, link
         if link.auth != old.auth:
-            self._session, self.responder = None, self._new_responder()
+            self._session = self._responder = None
         self._rounds.clear()
         self._why_round_ended = "the link's settings changed"
 
@@ -58,22 +58,37 @@ class ReceivingLink:
         """The manager allows one round under a method other than the link's."""
         self._granted_method = method
 
+    def challenge(self, body: bytes) -> Answer:
+        end, known = self._end, self._end.credentials
+        try:
+            end.meet(msgspec.msgpack.decode(body, type=pm.Introduction))
+            if end.credentials != known:
+                self._session = self._responder = None
+            authenticator = end.credentials.authenticator(end.link.auth)
+        except (AuthenticationError, msgspec.DecodeError) as error:
+            raise Refusal(403, f"the handshake was refused: {error}") from None
+        self._responder = self._responder or Responder(end.link.id, authenticator)
+        reply = msgspec.structs.replace(end.introduction(), challenge=self._responder.challenge)
+        return Answer(msgspec.msgpack.encode(reply))
+
     async def greet(self, hello: bytes) -> Answer:
         async with self._greeting:
-            responder = self.responder
+            if not (responder := self._responder):
+                raise Refusal(403, "the handshake was refused: no challenge is open")
             try:
                 session, welcome = await asyncio.to_thread(responder.accept, hello)
             except AuthenticationError as error:
                 raise Refusal(403, f"the handshake was refused: {error}") from None
-            if responder is not self.responder:
+            if responder is not self._responder:
                 raise Refusal(409, "the link's settings changed")
-            self._session, self.responder = session, self._new_responder()
+            self._session, self._responder = session, None
         return Answer(welcome)
 
     async def answer_in_session(self, request: bytes) -> Answer:
         if (session := self._session) is None:
             raise Refusal(pm.REFUSED_SESSION, "there is no session")
         try:
+            self._end.check_peer()
             payload = session.open_request(request)
         except AuthenticationError as error:
             raise Refusal(pm.REFUSED_SESSION, f"authentication failed: {error}") from None
@@ -96,10 +111,6 @@ class ReceivingLink:
         async with self._turn:
             return await self._step(round_id, frame)
 
-    def _new_responder(self) -> Responder:
-        link = self._end.link
-        return Responder(link.id, self._end.credentials.authenticator(link.auth))
-
     async def _sync(self, session: Session, sync: pm.Sync) -> pm.Synced:
         pool = self._end.pool
         try:
@@ -120,7 +131,7 @@ class ReceivingLink:
             self._granted_method = None
         try:
             keys = await self._end.round_keys(opening.method, opening.reserve_start)
-        except (OutOfStep, StoreUnavailable) as reason:
+        except (OutOfStep, StoreUnavailable, AuthenticationError) as reason:
             raise Refusal(409, str(reason)) from None
         context = RoundContext(
             link, opening.round_id, keys.authenticator, os.urandom, time.monotonic
@@ -157,8 +168,9 @@ def classical_app(links: dict[str, ReceivingLink]) -> FastAPI:
     app = create_app("qkdnet classical channel")
 
     @app.post("/links/{link_id}/challenge")
-    async def challenge(link_id: str) -> Response:
-        return Answer(find_link(links, link_id).responder.challenge).response()
+    async def challenge(link_id: str, request: Request) -> Response:
+        link, body = find_link(links, link_id), await read_body(request, pm.SESSION_MESSAGE_LIMIT)
+        return link.challenge(body).response()
 
     @app.post("/links/{link_id}/hello")
     async def hello(link_id: str, request: Request) -> Response:

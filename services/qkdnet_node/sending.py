@@ -9,6 +9,7 @@ import msgspec
 from prometheus_client import Counter
 
 from qkdnet._auth.catalog import WEGMAN_CARTER
+from qkdnet._auth.methods import AuthenticationError, PreSharedKey
 from qkdnet._auth.wegman_carter import RESERVE_DRY, reserve_bytes_needed
 from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
@@ -49,6 +50,7 @@ class SendingLink:
         self._plan: Plan | None = None
         self._state: LinkState = "starting"
         self._reason: str | None = None
+        self._was_failing = False
 
     async def run(self) -> None:
         while True:
@@ -64,7 +66,8 @@ class SendingLink:
             if pause:
                 self._laser.switch_off()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), pause)
+                    async with asyncio.timeout(pause):
+                        await self._changed.wait()
 
     def change(self, link: Link) -> None:
         if link.auth != self._end.link.auth:
@@ -87,6 +90,10 @@ class SendingLink:
             self._publish(record)
             self._changed.set()
             return record
+
+    def is_producing(self) -> bool:
+        """A link that was failing counts as failing until it has made key again."""
+        return not self._was_failing
 
     def status(self) -> SenderStatus:
         return SenderStatus(
@@ -113,9 +120,11 @@ class SendingLink:
         self._plan = plan
         if isinstance(keys, _Obstacle):
             self._enter(*keys)
+            self._was_failing |= keys.state == "reserve-dry"
             return _RETRY_SECONDS
         if link.pace == "manual":
             self._enter("idle")
+            self._was_failing = False
             return _IDLE_SECONDS
         if self._state in ("starting", "idle", "unreachable", "reserve-dry"):
             self._enter("running")
@@ -124,7 +133,10 @@ class SendingLink:
         self._publish(record)
         if link is not self._end.link:
             return 0.0
-        self._enter(_state_after(record), record.reason)
+        # One aborted round is what any change of settings or restart causes.
+        if (state := _state_after(record)) != "aborted" or self._state == "aborted":
+            self._was_failing = state != "running"
+        self._enter(state, record.reason)
         return 0.0 if record.outcome == "key" else _RETRY_SECONDS
 
     async def _run_exchange(self, request: RoundOrder) -> RoundRecord:
@@ -137,7 +149,7 @@ class SendingLink:
             await self._sync()  # confirms the deposit, so the receiver can issue from it at once
             return record
 
-        idle_keys = RoundKeys(self._end.credentials.authenticator(method), self._end.pool.reserve)
+        idle_keys = RoundKeys(PreSharedKey(b"", method), self._end.pool.reserve)  # it tags nothing
         unrun = self._new_round(
             plan or await asyncio.to_thread(tuned_plan, link), idle_keys, level=False
         )
@@ -162,7 +174,7 @@ class SendingLink:
             if problem := await self._sync():
                 return _Obstacle("unreachable", problem)
             keys = await self._end.round_keys(method)
-        except (OutOfStep, StoreUnavailable) as error:
+        except (OutOfStep, StoreUnavailable, AuthenticationError) as error:
             return _Obstacle("unreachable", str(error))
         link = self._end.link
         needed = reserve_bytes_needed(link.auth_schedule)

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from qkdnet._auth import catalog
 from qkdnet._auth.kem import KemAuthenticator, generate_kem_key_pair
 from qkdnet._auth.liboqs import oqs
-from qkdnet._auth.methods import Authenticator, Hybrid, PreSharedKey, Signature
+from qkdnet._auth.methods import AuthenticationError, Authenticator, Hybrid, PreSharedKey, Signature
 from qkdnet._auth.wegman_carter import WegmanCarter
 
 
 @dataclass(frozen=True)
 class Credentials:
-    """Key pairs are by method."""
+    """Key pairs are by method. The peer's are unknown until it has shown its certificate."""
 
-    pre_shared_key: bytes = field(repr=False)
+    pre_shared_key: bytes | None = field(repr=False)
     secret_keys: Mapping[str, bytes] = field(repr=False)
     peer_public_keys: Mapping[str, bytes] = field(repr=False)
 
@@ -23,18 +23,23 @@ class Credentials:
         """Wegman–Carter rounds use the pool's reserve instead. Its handshakes come before there
         is a pool, and must not let a stranger burn pads, so they use the pre-shared key.
         """
-        if method in (catalog.PRE_SHARED_KEY, catalog.WEGMAN_CARTER):
-            return PreSharedKey(self.pre_shared_key)
-        if method == catalog.HYBRID:
+        if method in catalog.NEED_A_PRE_SHARED_KEY:
+            if not self.pre_shared_key:
+                raise AuthenticationError(f"{method} {catalog.NO_PRE_SHARED_KEYS}")
+            shared = PreSharedKey(self.pre_shared_key)
+            if method != catalog.HYBRID:
+                return shared
             return Hybrid(
-                PreSharedKey(self.pre_shared_key), self._signature(catalog.HYBRID_SIGNATURE)
+                shared, Signature(catalog.HYBRID_SIGNATURE, *self._pair(catalog.HYBRID_SIGNATURE))
             )
         if method == catalog.KEM:
-            return KemAuthenticator(self.secret_keys[method], self.peer_public_keys[method])
-        return self._signature(method)
+            return KemAuthenticator(*self._pair(method))
+        return Signature(method, *self._pair(method))
 
-    def _signature(self, method: str) -> Signature:
-        return Signature(method, self.secret_keys[method], self.peer_public_keys[method])
+    def _pair(self, method: str) -> tuple[bytes, bytes]:
+        if method not in self.peer_public_keys:
+            raise AuthenticationError(f"the peer has shown no certified {method} key")
+        return self.secret_keys[method], self.peer_public_keys[method]
 
 
 def generate_key_pair(method: str) -> tuple[bytes, bytes]:

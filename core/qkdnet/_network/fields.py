@@ -13,7 +13,14 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 from qkdnet._auth.catalog import METHODS, canonical_method
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
-_MAY_BE_EMPTY = ("device", "eve", "saes", "hostnames")  # as when their entries are commented out
+_MAY_BE_EMPTY = (
+    "device",
+    "eve",
+    "saes",
+    "hostnames",
+    "relay",
+    "quota_bps",
+)  # as when their entries are commented out
 
 
 class Settings(BaseModel):
@@ -64,7 +71,8 @@ def slug(name: str) -> str:
     plain = re.sub(r"[^a-z0-9]+", "-", plain).strip("-")[:40]
     if plain == name and plain[0].isalpha() and not _RESERVED_SLUGS.fullmatch(plain):
         return plain
-    return f"{plain or 'x'}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    start = plain if plain[:1].isalpha() else f"x{plain}"[:40]  # Kubernetes wants a letter first
+    return f"{start}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 def _normal_text(value: object) -> object:

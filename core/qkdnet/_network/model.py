@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from qkdnet._auth.catalog import NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
 from qkdnet._network.fields import (
     AnyCase,
     FieldProblem,
@@ -23,6 +24,7 @@ from qkdnet._network.fields import (
 MIN_BLOCK_BITS = 8
 MAX_BLOCK_BITS = {"sampler": 100_000_000, "qiskit": 1_000_000}
 MAX_STUDY_BITS = 500_000
+MOST_HOPS = 64
 MAX_SEARCH_HASHES = 3_000_000  # three flips in 256 bits take about a second
 
 _PRESET_FIELDS = (
@@ -190,6 +192,8 @@ class Link(Settings):
 class Node(Settings):
     saes: tuple[Name, ...] = ()
     hostnames: tuple[Hostname, ...] = ()
+    host: Hostname | None = None
+    quota_bps: dict[Name, Annotated[Real, Field(ge=1, le=1e12)]] = Field(default_factory=dict)
     skip_sae: Name | None = Field(default_factory=lambda earlier: next(iter(earlier["saes"]), None))
 
     @field_validator("saes", "hostnames", mode="before")
@@ -198,10 +202,24 @@ class Node(Settings):
         return [value] if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _skip_sae_is_local(self) -> Self:
+    def _names_own_saes(self) -> Self:
+        complaint = "is not one of this node's saes; add it there"
         if self.skip_sae and self.skip_sae not in self.saes:
-            raise FieldProblem(["skip_sae"], "is not one of this node's saes; add it there")
+            raise FieldProblem(["skip_sae"], complaint)
+        if strangers := self.quota_bps.keys() - set(self.saes):
+            raise FieldProblem(["quota_bps", min(strangers)], complaint)
         return self
+
+
+class Relay(Settings):
+    """For the pools of nodes that share no link, or whose link has no key."""
+
+    end_to_end_kem: bool = False
+    max_hops: Whole = Field(default=32, ge=1, le=MOST_HOPS)
+    stock_seconds: Real = Field(default=1.0, ge=0, le=3600)
+    stock_max_bits: Whole = Field(default=12_800_000, ge=256, le=8_000_000_000)
+    unclaimed_max_bits: Whole = Field(default=512_000_000, ge=64, le=16_000_000_000)
+    key_ttl_s: Real = Field(default=3600.0, ge=1, le=365 * 86_400)
 
 
 class Network(Settings):
@@ -210,6 +228,8 @@ class Network(Settings):
     version: Whole = 1
     nodes: dict[Name, Node] = Field(min_length=2, max_length=200)
     links: tuple[Link, ...] = Field(min_length=1, max_length=1000)
+    relay: Relay = Relay()
+    pre_shared_keys: bool = True
 
     @field_validator("version")
     @classmethod
@@ -251,6 +271,8 @@ class Network(Settings):
                 raise FieldProblem(path, "these two nodes already have a link; remove one")
             if link.id in taken:
                 raise FieldProblem(path, f"another link has the id '{link.id}'; rename a node")
+            if link.auth in NEED_A_PRE_SHARED_KEY and not self.pre_shared_keys:
+                raise FieldProblem(["links", index, "auth"], NO_PRE_SHARED_KEYS)
             taken |= {link.id, frozenset(link.between)}
         return self
 

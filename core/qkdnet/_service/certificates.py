@@ -11,16 +11,19 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import CertificateIssuerPrivateKeyTypes
 from cryptography.x509.oid import NameOID
 
+from qkdnet._service.identity import serial_number
+
 PrivateKey = CertificateIssuerPrivateKeyTypes
 
 _AUTHORITY_LIFE = datetime.timedelta(days=20 * 365)
-_CERTIFICATE_LIFE = datetime.timedelta(days=825)  # the most that macOS accepts
+CERTIFICATE_LIFE = datetime.timedelta(days=825)  # the most that macOS accepts
+RENEW_WITHIN = datetime.timedelta(days=365)
 _CLOCK_SKEW = datetime.timedelta(days=1)
 
 
 def new_root(title: str, key: PrivateKey) -> x509.Certificate:
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{title} {os.urandom(4).hex()}")])
-    return _signed(_builder(name, name, key, is_authority=True), key)
+    return _signed(_builder(name, name, key, 0, is_authority=True), key)
 
 
 def issue(
@@ -30,10 +33,11 @@ def issue(
     key: PrivateKey,
     purposes: Iterable[x509.ObjectIdentifier],
     names: list[x509.GeneralName],
+    generation: int = 0,
 ) -> x509.Certificate:
     issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key())
     builder = (
-        _builder(subject, root.subject, key, is_authority=False)
+        _builder(subject, root.subject, key, generation, is_authority=False)
         .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         .add_extension(issuer_key, critical=False)
     )
@@ -57,7 +61,7 @@ def key_pem(key: PrivateKey) -> str:
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: PrivateKey, *, is_authority: bool
+    subject: x509.Name, issuer: x509.Name, key: PrivateKey, generation: int, *, is_authority: bool
 ) -> x509.CertificateBuilder:
     usage = x509.KeyUsage(
         digital_signature=not is_authority,
@@ -72,9 +76,9 @@ def _builder(
     )
     start = datetime.datetime.now(datetime.UTC) - _CLOCK_SKEW
     return (
-        x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number())
+        x509.CertificateBuilder(issuer, subject, key.public_key(), serial_number(generation))
         .not_valid_before(start)
-        .not_valid_after(start + (_AUTHORITY_LIFE if is_authority else _CERTIFICATE_LIFE))
+        .not_valid_after(start + (_AUTHORITY_LIFE if is_authority else CERTIFICATE_LIFE))
         .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
         .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)

@@ -5,13 +5,16 @@ import json
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 from urllib.parse import quote
-
-import aiohttp
-from yarl import URL
 
 from qkdnet._service.config import ServiceFolder
 from qkdnet._service.identity import Identity
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_sessions: list["aiohttp.ClientSession"] = []  # they last as long as the service
 
 
 class CallFailed(Exception):
@@ -49,13 +52,18 @@ class ServiceClient:
         seconds: float = 10.0,
         size_limit: int = 32 << 20,
     ) -> Reply:
-        self._http = self._http or aiohttp.ClientSession(
-            # A container that restarts may come back at another address.
-            connector=aiohttp.TCPConnector(ssl=self._tls, use_dns_cache=False),
-            timeout=aiohttp.ClientTimeout(connect=2.0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-        )
+        import aiohttp  # slow to import, and the channel calls nobody
+        from yarl import URL
+
+        if not self._http:
+            self._http = aiohttp.ClientSession(
+                # A container that restarts may come back at another address.
+                connector=aiohttp.TCPConnector(ssl=self._tls, use_dns_cache=False),
+                timeout=aiohttp.ClientTimeout(connect=2.0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+            )
+            _sessions.append(self._http)
         url = "/".join([self._url, *(quote(segment, safe="") for segment in path)])
         name = self._server.name
         try:
@@ -78,13 +86,18 @@ class ServiceClient:
             raise CallFailed(f"{name}: {_complaint(body)}", response.status)
         return Reply(body, response.headers)
 
-    async def _read(self, response: aiohttp.ClientResponse, size_limit: int) -> bytes:
+    async def _read(self, response: "aiohttp.ClientResponse", size_limit: int) -> bytes:
         chunks, size = [], 0
         async for chunk in response.content.iter_any():
             chunks.append(chunk)
             if (size := size + len(chunk)) > size_limit:
                 raise CallFailed(f"{self._server.name} sent more than {size_limit} bytes")
         return b"".join(chunks)
+
+
+async def close_connections() -> None:
+    while _sessions:
+        await _sessions.pop().close()
 
 
 def _complaint(body: bytes) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from qkdnet._network.fields import slug
-from qkdnet._network.model import Link
+from qkdnet._network.model import Link, Relay
 from qkdnet._service.files import write_private
 
 
@@ -54,14 +54,22 @@ class ManagerConfig(ServiceConfig):
     token: str
     channel_url: str
     node_urls: dict[str, str]
+    pre_shared_keys: bool
 
 
 class Peer(BaseModel):
     model_config = StoredFile.model_config
 
     classical_url: str
-    pre_shared_key: bytes
-    public_keys: dict[str, bytes]
+    secure_url: str
+    pre_shared_key: bytes | None
+
+
+class Homes(StoredFile):
+    """Each SAE's node, and each node's SAE for SKIP."""
+
+    saes: dict[str, str]
+    skip_saes: dict[str, str]
 
 
 class NodeConfig(ServiceConfig):
@@ -70,15 +78,31 @@ class NodeConfig(ServiceConfig):
     classical_port: int
     channel_url: str
     redis_url: str | None
-    sae_homes: dict[str, str]
-    skip_saes: dict[str, str]
+    hosts: tuple[str, ...]
+    homes: Homes
+    quota_bps: dict[str, float]
+    relay: Relay
     peers: dict[str, Peer]
+
+    @property
+    def own_saes(self) -> list[str]:
+        return [sae for sae, home in self.homes.saes.items() if home == self.name]
+
+
+class Enrolment(StoredFile):
+    root_key: bytes
+    membership: bytes
+
+
+class RevocationsFile(StoredFile):
+    signed: bytes
 
 
 class NodeKeys(StoredFile):
     """Made once for each node. Signature keys are by method."""
 
     storage_key: bytes
+    generation: int = 0
     secret_keys: dict[str, bytes]
     public_keys: dict[str, bytes]
 
@@ -110,6 +134,22 @@ class ServiceFolder:
     @property
     def node_keys(self) -> Path:
         return self.path / "keys.json"
+
+    @property
+    def enrolment(self) -> Path:
+        return self.path / "enrolment.json"
+
+    @property
+    def revocations(self) -> Path:
+        return self.path / "revocations.json"
+
+    @property
+    def homes(self) -> Path:
+        return self.path / "homes.json"
+
+    @property
+    def outage(self) -> Path:
+        return self.path / "outage.json"
 
     @property
     def reset_request(self) -> Path:

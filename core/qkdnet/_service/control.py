@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Request
 from pydantic import BaseModel, Field
 
-from qkdnet._network.fields import MethodName, Settings, Whole
+from qkdnet._network.fields import MethodName, Real, Settings, Whole
 from qkdnet._network.model import Link, fingerprint
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.record import RoundRecord
@@ -49,6 +49,22 @@ class PoolStatus(BaseModel):
     reserve_bits: int
 
 
+class RouteStatus(BaseModel):
+    """A source's view of its relayed pool towards one destination."""
+
+    path: list[str]  # of the last transfer; empty while there is no route
+    in_use: bool
+    available_bits: int
+    relayed_bits: int
+    reason: str | None
+
+
+class Outage(Settings):
+    """A node is killed, and stays down for this long."""
+
+    seconds: Annotated[Real, Field(ge=0, le=3600)] = 5.0
+
+
 class Poll(BaseModel):
     """Names the records that the manager has stored, which the node may now forget."""
 
@@ -56,11 +72,13 @@ class Poll(BaseModel):
 
 
 class ServiceReport(BaseModel):
-    """All by link id."""
+    """All by link id, but `routes`, which are by destination."""
 
     fingerprints: dict[str, str]
     senders: dict[str, SenderStatus] = {}
     pools: dict[str, PoolStatus] = {}
+    pad_bits: dict[str, int] = {}
+    routes: dict[str, RouteStatus] = {}
     records: list[RoundRecord] = []
     trouble: str | None = None
 

@@ -16,6 +16,8 @@ def write_private(path: Path, content: bytes | str) -> None:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
+            if os.geteuid() == 0:  # root may be writing for a container's user
+                os.fchown(descriptor, path.parent.stat().st_uid, path.parent.stat().st_gid)
             os.fsync(descriptor)
         Path(draft).replace(path)
     finally:

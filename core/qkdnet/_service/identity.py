@@ -1,5 +1,6 @@
 """Who a certificate speaks for: its common name, in the role that its organisational unit gives."""
 
+import secrets
 from typing import Any, Literal, NamedTuple
 
 from qkdnet._network.fields import slug
@@ -31,3 +32,15 @@ DEMONSTRATION_PREFIX = "~dashboard-"  # no name in a network file can start so
 
 def demonstration_sae(node: str) -> str:
     return DEMONSTRATION_PREFIX + slug(node)
+
+
+# A TLS certificate's serial number is random, under its holder's generation of credentials.
+_RANDOM_BITS = 128
+
+
+def serial_number(generation: int) -> int:
+    return generation << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS) | 1
+
+
+def generation_of(serial: int) -> int:
+    return serial >> _RANDOM_BITS

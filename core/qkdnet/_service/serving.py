@@ -18,8 +18,9 @@ import uvloop
 from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from qkdnet._service.client import close_connections
 from qkdnet._service.config import ServiceFolder, StateError
-from qkdnet._service.identity import Identity
+from qkdnet._service.identity import Identity, generation_of
 from qkdnet._service.lifeline import exit_with_stdin
 from qkdnet._service.logs import start_logging
 
@@ -75,6 +76,7 @@ async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) 
         await asyncio.wait([group.create_task(server.serve()) for server in servers])
         for worker in workers:
             worker.cancel()
+    await close_connections()
 
 
 class _Server(uvicorn.Server):
@@ -87,8 +89,12 @@ class _Protocol(HttpToolsProtocol):
     """Adds what uvicorn lacks: the client's identity, and limits on an unfinished request."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        identity = Identity.from_peer_certificate(transport.get_extra_info("peercert"))
-        self.app_state = {**self.app_state, "identity": identity}
+        certificate = transport.get_extra_info("peercert") or {}
+        self.app_state = {
+            **self.app_state,
+            "identity": Identity.from_peer_certificate(certificate),
+            "generation": generation_of(int(certificate.get("serialNumber", "0"), 16)),
+        }
         self._head_bytes: int | None = 0  # None while a body is being read
         self._deadline = self.loop.call_later(_REQUEST_SECONDS, transport.abort)
         super().connection_made(transport)

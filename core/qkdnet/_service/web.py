@@ -93,11 +93,21 @@ def create_app(title: str, bad_request_under: str | None = None) -> FastAPI:
     return app
 
 
+async def unrevoked_caller(request: Request) -> Identity:
+    """A service that knows of revocations puts a way to get them in its state."""
+    connection = request.scope["state"]
+    identity: Identity = connection["identity"]
+    revocations = getattr(request.app.state, "revocations", None)
+    if revocations and revocations().voids(*identity, connection["generation"]):
+        raise Refusal(401, f"this certificate of '{identity.name}' is revoked")
+    return identity
+
+
 def caller(role: Role) -> Callable[[Request], Awaitable[str]]:
     """A dependency that gives the name in the client's certificate, if it has this role."""
 
     async def name(request: Request) -> str:
-        identity: Identity = request.scope["state"]["identity"]
+        identity = await unrevoked_caller(request)
         if identity.role != role:
             raise Refusal(401, f"this route needs a certificate with the role '{role}'")
         return identity.name

@@ -34,5 +34,6 @@ export async function request(method, path, body) {
 }
 
 export async function call(method, path, body) {
-  return (await request(method, path, body)).json();
+  const response = await request(method, path, body);
+  return response.status === 204 ? null : response.json();
 }

@@ -24,10 +24,13 @@ export function partsOf(root) {
 export async function act(form, meanwhile, action) {
   const feedback = form.querySelector(".feedback");
   form.ariaBusy = "true";
-  feedback.classList.remove("failed");
-  feedback.textContent = meanwhile;
+  if (meanwhile) {
+    feedback.classList.remove("failed");
+    feedback.textContent = meanwhile;
+  }
   try {
     feedback.textContent = (await action()) ?? "";
+    feedback.classList.remove("failed");
   } catch (error) {
     feedback.classList.add("failed");
     feedback.textContent = error.message;

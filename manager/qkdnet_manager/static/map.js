@@ -1,60 +1,87 @@
-// Nodes on an ellipse, and links that can be chosen by pointer or keyboard.
+// Nodes and links that can be chosen by pointer or keyboard, and the routes that key takes.
 
 import { shape } from "./dom.js";
 import * as format from "./format.js";
+import { layOut } from "./layout.js";
 
+const MOST_LINKS_LABELLED = 16;
 const shortened = (name) => (name.length > 14 ? `${name.slice(0, 13)}…` : name);
+
+function button(kind, label, onPress) {
+  const group = shape("g", { class: kind, tabindex: 0, role: "button", "aria-label": label });
+  group.addEventListener("click", onPress);
+  group.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    onPress();
+  });
+  return group;
+}
 
 export class NetworkMap {
   constructor(svg, onChoose) {
-    Object.assign(this, { svg, onChoose, drawn: new Map(), layout: "" });
+    Object.assign(this, { svg, onChoose, layout: "" });
   }
 
-  show(links, chosenId) {
-    const layout = JSON.stringify([this.svg.clientWidth, links.map((link) => link.between)]);
-    if (layout !== this.layout) this.draw(links);
+  show(nodes, links, routes, chosen) {
+    const names = nodes.map(({ name }) => name);
+    const layout = JSON.stringify([this.svg.clientWidth, names, links.map((link) => link.between)]);
+    if (layout !== this.layout) this.draw(names, links);
     this.layout = layout;
+    const isRoomy = links.length <= MOST_LINKS_LABELLED && this.svg.clientWidth > 50 * links.length;
     for (const link of links) {
-      const { group, label, detail } = this.drawn.get(link.id);
+      const { group, label, detail } = this.links.get(link.id);
+      const isChosen = link.id === chosen.link;
+      const state = link.state === "running" && link.profile === "secure" ? format.rate(link.key_rate_bps) : link.state;
+      const remarks = [(isChosen || links.length <= 5) && `${link.length_km} km`, link.eve && "Eve is listening"];
       group.dataset.tone = link.state;
-      group.setAttribute("aria-pressed", link.id === chosenId);
-      label.textContent = link.state === "running" && link.profile === "secure" ? format.rate(link.key_rate_bps) : link.state;
-      detail.textContent = `${link.length_km} km${link.eve ? " · Eve is listening" : ""}`;
+      group.setAttribute("aria-pressed", isChosen);
+      label.textContent = isRoomy || isChosen || link.state !== "running" ? state : "";
+      detail.textContent = remarks.filter(Boolean).join(" · ");
     }
+    for (const { name, up } of nodes) {
+      this.nodes.get(name).classList.toggle("down", !up);
+      this.nodes.get(name).setAttribute("aria-pressed", name === chosen.node);
+    }
+    this.routes.replaceChildren(...routes.flatMap((route, index) => this.drawRoute(route.path, index)));
   }
 
-  draw(links) {
-    const nodes = [...new Set(links.flatMap((link) => link.between))];
-    const [width, height] = [this.svg.clientWidth, nodes.length === 2 ? 76 : Math.min(560, 150 + 30 * nodes.length)];
-    const places = new Map(
-      nodes.map((name, index) => {
-        const angle = Math.PI + (2 * Math.PI * index) / nodes.length;
-        const [across, down] = [Math.min(width / 2 - 48, 400), height / 2 - 36];
-        return [name, [width / 2 + across * Math.cos(angle), height / 2 - 6 + down * Math.sin(angle)]];
-      }),
-    );
+  draw(names, links) {
+    const { places, isFlat } = layOut(names, links);
+    const [width, height] = [this.svg.clientWidth, isFlat ? 76 : Math.min(640, 170 + 28 * names.length)];
+    const across = Math.min(width - 96, Math.max(800, 2 * height));
+    const onPage = ([x, y]) => [(width - across) / 2 + across * x, isFlat ? 32 : 26 + (height - 66) * y];
+    this.places = new Map([...places].map(([name, place]) => [name, onPage(place)]));
+    this.links = new Map(links.map((link) => [link.id, this.drawLink(link)]));
+    this.nodes = new Map(names.map((name) => [name, this.drawNode(name, names.length > 25 ? 8 : 13)]));
+    this.routes = shape("g", { class: "routes" });
     this.svg.style.height = `${height}px`;
-    this.drawn = new Map(links.map((link) => [link.id, this.drawLink(link, ...link.between.map((end) => places.get(end)))]));
-    this.svg.replaceChildren(
-      ...[...this.drawn.values()].map(({ group }) => group),
-      ...[...places].flatMap(([name, [x, y]]) => [
-        shape("circle", { class: "node", cx: x, cy: y, r: 13 }),
-        shape("text", { class: "name", x, y: y + 31 }, shortened(name)),
-      ]),
-    );
+    this.svg.replaceChildren(this.routes, ...[...this.links.values()].map(({ group }) => group), ...this.nodes.values());
   }
 
-  drawLink(link, [x1, y1], [x2, y2]) {
+  drawNode(name, radius) {
+    const [x, y] = this.places.get(name);
+    const group = button("site", `Node ${name}`, () => this.onChoose({ node: name }));
+    group.append(shape("circle", { class: "node", cx: x, cy: y, r: radius }), shape("text", { class: "name", x, y: y + radius + 18 }, shortened(name)));
+    return group;
+  }
+
+  drawLink(link) {
+    const [[x1, y1], [x2, y2]] = link.between.map((end) => this.places.get(end));
     const [x, y] = [(x1 + x2) / 2, (y1 + y2) / 2];
-    const group = shape("g", { class: "link", tabindex: 0, role: "button", "aria-label": `Link ${link.id}` });
+    const group = button("link", `Link ${link.id}`, () => this.onChoose({ link: link.id }));
     const [label, detail] = [shape("text", { class: "name", x, y: y - 10 }), shape("text", { x, y: y + 19 })];
     group.append(shape("line", { class: "halo", x1, y1, x2, y2 }), shape("line", { class: "fibre", x1, y1, x2, y2 }), label, detail);
-    group.addEventListener("click", () => this.onChoose(link.id));
-    group.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" && event.key !== " ") return;
-      event.preventDefault();
-      this.onChoose(link.id);
-    });
     return { group, label, detail };
+  }
+
+  // Each route runs beside the fibre, at its own distance, so that several can share a link.
+  drawRoute(path, index) {
+    return path.slice(1).map((name, hop) => {
+      const [[x1, y1], [x2, y2]] = [this.places.get(path[hop]), this.places.get(name)];
+      const aside = (7 + 4 * index) / Math.hypot(x2 - x1, y2 - y1);
+      const [dx, dy] = [aside * (y1 - y2), aside * (x2 - x1)];
+      return shape("line", { class: "route", "data-ink": index, x1: x1 + dx, y1: y1 + dy, x2: x2 + dx, y2: y2 + dy });
+    });
   }
 }

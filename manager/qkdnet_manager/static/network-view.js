@@ -1,15 +1,20 @@
-// The map, and the card of the link that is chosen on it.
+// The map with its faults and routes, and the card of the link that was last chosen on it.
 
 import { call } from "./api.js";
 import { partsOf } from "./dom.js";
+import { Faults } from "./faults.js";
 import { LinkCard } from "./link-card.js";
 import { NetworkMap } from "./map.js";
+import { Routes } from "./routes.js";
 
 export class NetworkView {
   constructor(root, onChange) {
     this.parts = partsOf(root);
-    this.map = new NetworkMap(this.parts.map, (id) => {
-      this.chosenId = id;
+    this.faults = new Faults(this.parts.faults);
+    this.routes = new Routes(this.parts.journey, this.parts.routes);
+    this.map = new NetworkMap(this.parts.map, (chosen) => {
+      this.chosen = chosen;
+      this.faults.show(chosen);
       onChange();
     });
   }
@@ -17,9 +22,11 @@ export class NetworkView {
   async refresh() {
     this.methods ??= await call("GET", "methods");
     const askedAt = performance.now();
-    const links = await call("GET", "links");
-    const link = links.find(({ id }) => id === this.chosenId) ?? links[0];
-    this.map.show(links, link.id);
+    const [links, nodes, routes] = await Promise.all(["links", "nodes", "routes"].map((path) => call("GET", path)));
+    const link = links.find(({ id }) => id === (this.chosen?.link ?? this.card?.id)) ?? links[0];
+    const chosen = this.chosen?.node ? this.chosen : { link: link.id };
+    this.faults.show(chosen);
+    this.map.show(nodes, links, this.routes.show(nodes, routes), chosen);
     if (this.card?.id !== link.id) {
       this.card = new LinkCard(link, this.methods);
       this.parts.card.replaceChildren(this.card.root);

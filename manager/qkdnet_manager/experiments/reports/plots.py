@@ -16,7 +16,7 @@ from qkdnet_manager.experiments.reports.document import Plot
 from qkdnet_manager.experiments.statistics import Estimate
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
-_COLOURS = (
+COLOURS = (
     "#0072b2",
     "#e69f00",
     "#009e73",
@@ -28,22 +28,22 @@ _COLOURS = (
     "#a8a22a",
 )
 _MARKERS = "osD^vP<X>"
-_INK = "#010203"
+INK = "#010203"
 _STYLE: Any = {
     **dict.fromkeys(
-        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK
+        ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK
     ),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.axisbelow": True,
-    "grid.color": _INK,
+    "grid.color": INK,
     "grid.alpha": 0.12,
     "font.size": 9.5,
     "legend.frameon": False,
     "svg.fonttype": "none",
     "text.parse_math": False,
 }
-_drawing = threading.Lock()  # Matplotlib's style is global
+_style_lock = threading.Lock()  # Matplotlib's style is global
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,16 @@ def lines(
     if not (series := [one for one in series if one.points]):
         return None
     families = list(dict.fromkeys(one.family or one.label for one in series))
-    with _axes(height=max(3.5, 0.24 * len(series))) as (axes, svg):
+    with drawing(height=max(3.5, 0.24 * len(series))) as (axes, svg):
         for one in series:
-            index = families.index(one.family or one.label) % len(_COLOURS)
+            index = families.index(one.family or one.label) % len(COLOURS)
             xs, estimates = zip(*sorted(one.points, key=lambda point: point[0]), strict=True)
             axes.errorbar(
                 xs,
                 [estimate.mean for estimate in estimates],
                 _whiskers(estimates, "y" in log),
                 label=one.label,
-                color=_COLOURS[index],
+                color=COLOURS[index],
                 marker=_MARKERS[index],
                 markersize=4.5,
                 markerfacecolor="none" if one.line == "--" else None,
@@ -83,7 +83,7 @@ def lines(
                 capsize=2,
             )
             if one.curve:
-                axes.plot(*zip(*one.curve, strict=True), color=_COLOURS[index], linewidth=1.1)
+                axes.plot(*zip(*one.curve, strict=True), color=COLOURS[index], linewidth=1.1)
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid()
         _scale(axes, "x", "x" in log)
@@ -104,7 +104,7 @@ def dots(
     """A row for each label, with a dot for each series."""
     if not (rows := list(dict.fromkeys(label for values in series.values() for label in values))):
         return None
-    with _axes(height=1.2 + 0.27 * len(rows)) as (axes, svg):
+    with drawing(height=1.2 + 0.27 * len(rows)) as (axes, svg):
         for index, (name, values) in enumerate(series.items()):
             shift = 0.5 * (index + 0.5) / len(series) - 0.25
             axes.errorbar(
@@ -112,7 +112,7 @@ def dots(
                 [rows.index(label) + shift for label in values],
                 xerr=_whiskers(list(values.values()), log),
                 label=name,
-                color=_COLOURS[index % len(_COLOURS)],
+                color=COLOURS[index % len(COLOURS)],
                 marker=_MARKERS[index % len(_MARKERS)],
                 markersize=5,
                 linestyle="",
@@ -158,16 +158,16 @@ def _tick(value: float) -> str:
 
 
 @contextlib.contextmanager
-def _axes(height: float) -> Iterator[tuple[Any, list[str]]]:
+def drawing(height: float) -> Iterator[tuple[Any, list[str]]]:
     """The list holds the SVG once the block has ended."""
-    with _drawing, matplotlib.rc_context(_STYLE):
+    with _style_lock, matplotlib.rc_context(_STYLE):
         figure, text = Figure(figsize=(8.4, height), layout="constrained"), io.StringIO()
         svg: list[str] = []
         yield figure.subplots(), svg
         metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
         figure.savefig(text, format="svg", transparent=True, metadata=metadata)
-    drawing = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
-    drawing = re.sub(
-        r"font-family: [^;\"]*", "font-family: 'DejaVu Sans', system-ui, sans-serif", drawing
+    image = text.getvalue()[text.getvalue().index("<svg") :].replace(INK, "currentColor")
+    image = re.sub(
+        r"font-family: [^;\"]*", "font-family: 'DejaVu Sans', system-ui, sans-serif", image
     )
-    svg.append(re.sub(r"\s+", " ", re.sub(r"(\.\d\d)\d{4}\b(?![^<]*</text>)", r"\1", drawing)))
+    svg.append(re.sub(r"\s+", " ", re.sub(r"(\.\d\d)\d{4}\b(?![^<]*</text>)", r"\1", image)))

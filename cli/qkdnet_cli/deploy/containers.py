@@ -3,47 +3,41 @@
 import os
 from pathlib import Path
 
-from qkdnet._network.fields import slug
+from qkdnet._network.model import Network
 from qkdnet._network.reading import load_network
 from qkdnet._service.endpoints import ENDPOINTS_FILE
 from qkdnet._service.files import write_private
 from qkdnet_cli.access import grant_access, welcome
 from qkdnet_cli.authority import Authority
+from qkdnet_cli.deploy.workloads import SERVICE_USER, redis_bytes, redis_folder, redis_host
 from qkdnet_cli.layout import LOOPBACK, container_layout
 from qkdnet_cli.provisioning import provision
 from qkdnet_kms.stores.redis import ADVISED_SETTINGS, REQUIRED_SETTINGS
 
 STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.yaml")
-SERVICE_USER = 10001
 
 
-def redis_host(node: str) -> str:
-    return f"{slug(node)}-redis"
-
-
-def redis_folder(node: str) -> Path:
-    return STATE / "redis" / slug(node)
+def provision_services(network: Network, state: Path) -> Authority:
+    """Fills a folder under `state` for each container."""
+    layout = container_layout(network, state)
+    authority, redis_urls = Authority(layout.authority_folder), {}
+    for name in network.nodes:
+        password = authority.secret_for("redis password", name).hex()
+        redis_urls[name] = f"redis://:{password}@{redis_host(name)}:6379/0"
+        settings = REQUIRED_SETTINGS | ADVISED_SETTINGS
+        settings |= {"requirepass": password, "maxmemory": str(redis_bytes(network, name))}
+        lines = (f'{setting} "{value}"\n' for setting, value in settings.items())
+        write_private(redis_folder(state, name) / "redis.conf", "".join(lines))
+        write_private(redis_folder(state, name) / "password", password)
+    provision(network, layout, authority, redis_urls)
+    return authority
 
 
 def provision_containers(port: int, seen_as: Path) -> str:
     """`port` is the first published port, and `seen_as` the host's path of the access folder."""
     (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
     network = load_network(NETWORK_FILE)
-    layout = container_layout(network, STATE)
-    authority = Authority(layout.authority_folder)
-
-    redis_urls = {}
-    for name in network.nodes:
-        password = authority.secret_for("redis password", name).hex()
-        redis_urls[name] = f"redis://:{password}@{redis_host(name)}:6379/0"
-        pools = [link for link in network.links if name in link.between]
-        bits = sum(link.pool_max_bits + link.unclaimed_max_bits for link in pools)
-        settings = REQUIRED_SETTINGS | ADVISED_SETTINGS
-        settings |= {"requirepass": password, "maxmemory": str((256 << 20) + bits // 4)}
-        lines = (f'{setting} "{value}"\n' for setting, value in settings.items())
-        write_private(redis_folder(name) / "redis.conf", "".join(lines))
-        write_private(redis_folder(name) / "password", password)
-    provision(network, layout, authority, redis_urls)
+    authority = provision_services(network, STATE)
     for folder in ("channel", "manager", "nodes", "redis"):
         _hand_over(STATE / folder, SERVICE_USER, SERVICE_USER)
 
@@ -52,7 +46,7 @@ def provision_containers(port: int, seen_as: Path) -> str:
         network,
         authority,
         f"http://{LOOPBACK}:{port}",
-        layout.channel.url("https"),
+        container_layout(network, STATE).channel.url("https"),
         kme_urls,
         ACCESS,
         seen_as,

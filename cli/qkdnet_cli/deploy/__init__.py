@@ -1,0 +1,1 @@
+"""Renders a network for container platforms."""

@@ -1,0 +1,99 @@
+"""`qkdnet deploy`."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from qkdnet_cli.options import DEFAULT_PORT, File, explaining, read_network
+
+app = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
+
+Port = Annotated[
+    int, typer.Option(min=1, max=65000, help="The manager's port. The nodes' follow it.")
+]
+Folder = Annotated[
+    Path, typer.Option(help="The folder for it and its secrets. Keep it, privately.")
+]
+Image = Annotated[str, typer.Option(help="The image from the Dockerfile, as every host pulls it.")]
+RedisImage = Annotated[str, typer.Option(help="Redis 7 or later.")]
+
+
+@app.command()
+def compose(
+    file: File,
+    out: Annotated[Path, typer.Option(help="The file to write.")] = Path("docker-compose.yml"),
+    source: Annotated[Path, typer.Option(help="A qkdnet checkout, to build the image.")] = Path(),
+    port: Port = DEFAULT_PORT,
+) -> None:
+    """Write a Docker Compose file, with a Redis for each node."""
+    from qkdnet._service.config import StateError
+    from qkdnet_cli.deploy.compose import render_compose
+    from qkdnet_cli.deploy.workloads import require_replaceable
+
+    with explaining():
+        text = render_compose(read_network(file), file, source, out.parent, port)
+        if not (source / "Dockerfile").exists():
+            raise StateError(f"{source.resolve()} has no Dockerfile; pass a checkout as --source")
+        require_replaceable(out, "compose")
+        out.write_text(text, encoding="utf-8")
+    print(f"Wrote {out}")
+
+
+@app.command()
+def swarm(
+    file: File,
+    out: Folder,
+    image: Image = "qkdnet:local",
+    redis_image: RedisImage = "redis:8",
+    port: Port = DEFAULT_PORT,
+    publish_manager: Annotated[
+        bool, typer.Option("--publish-manager", help="Open its plain HTTP on all host addresses.")
+    ] = False,
+) -> None:
+    """Provision the network, and write a Docker Swarm stack."""
+    from qkdnet._service.files import write_private
+    from qkdnet_cli.deploy.swarm import render_swarm
+    from qkdnet_cli.deploy.workloads import require_replaceable
+
+    network, stack = read_network(file), out / "stack.yml"
+    with explaining():
+        require_replaceable(stack, "swarm")
+        write_private(stack, render_swarm(network, out, port, image, redis_image, publish_manager))
+    _tell(out, f"docker stack deploy --prune --compose-file {shlex.quote(str(stack))} qkdnet")
+
+
+@app.command()
+def kubernetes(
+    file: File,
+    out: Folder,
+    image: Image = "qkdnet:local",
+    redis_image: RedisImage = "redis:8",
+    port: Port = DEFAULT_PORT,
+    namespace: Annotated[str, typer.Option(help="One for this network alone.")] = "qkdnet",
+) -> None:
+    """Provision the network, and write Kubernetes manifests."""
+    from qkdnet._service.files import write_private
+    from qkdnet_cli.deploy.kubernetes import render_kubernetes
+    from qkdnet_cli.deploy.workloads import require_replaceable, workloads
+
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
+        raise typer.BadParameter("use lower-case letters, digits and -", param_hint="--namespace")
+    network, manifests = read_network(file), out / "manifests.yml"
+    with explaining():
+        require_replaceable(manifests, "kubernetes")
+        text = render_kubernetes(network, out, port, image, redis_image, namespace)
+        write_private(manifests, text)
+    forwards = (
+        f"kubectl -n {namespace} port-forward service/{w.name} {w.published}:{w.ports[0]} &"
+        for w in workloads(network, out, port)
+        if w.published
+    )
+    _tell(out, f"kubectl apply --server-side -f {shlex.quote(str(manifests))}", *forwards)
+
+
+def _tell(out: Path, *commands: str) -> None:
+    lines = "\n".join(f"  {command}" for command in commands)
+    print(f"Start it with:\n\n{lines}\n\nThen pass --state {out / 'state'} to other commands.")

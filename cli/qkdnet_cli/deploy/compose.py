@@ -1,0 +1,107 @@
+"""Renders a network as a Docker Compose file."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from qkdnet._network.model import Network
+from qkdnet._service.endpoints import CONTAINER_ACCESS
+from qkdnet_cli.deploy.containers import ACCESS, NETWORK_FILE, STATE
+from qkdnet_cli.deploy.workloads import FOLDER, PROBE, SERVICE_USER, Workload, as_yaml, workloads
+from qkdnet_cli.layout import LOOPBACK
+
+_HOST_ACCESS = "${PWD:-.}/" + CONTAINER_ACCESS
+_IMAGE = "${QKDNET_IMAGE:-qkdnet:local}"
+
+
+def render_compose(
+    network: Network, network_file: Path, source: Path, folder: Path, port: int
+) -> str:
+    """For a Compose file in `folder`, which builds its image from the checkout at `source`."""
+    containers = workloads(network, STATE, port)
+    volumes = {"authority": STATE / "authority"} | {c.name: c.folder for c in containers}
+    provision = {
+        "image": _IMAGE,
+        "build": _build(_relative(source, folder)),
+        "pull_policy": "build",
+        "command": ["qkdnet", "provision", "--port", str(port), "--seen-as", _HOST_ACCESS],
+        # Root, for the moment it takes to hand each folder to the user who needs it.
+        "user": "0:0",
+        "cap_drop": ["ALL"],
+        "cap_add": ["CHOWN", "DAC_OVERRIDE", "FOWNER"],
+        "network_mode": "none",
+        "volumes": [
+            _bind(_relative(network_file, folder), NETWORK_FILE) | {"read_only": True},
+            _bind(_HOST_ACCESS, ACCESS) | {"bind": {"create_host_path": True}},
+            *(f"{volume}:{path}" for volume, path in volumes.items()),
+        ],
+    }
+    services = {c.name: _service(c) if c.module else _redis(c) for c in containers}
+    document = {
+        "services": {"provision": provision, **services},
+        "networks": {"default": {}} | {c.redis: {"internal": True} for c in containers if c.redis},
+        "volumes": {volume: {} for volume in volumes},
+    }
+    return as_yaml("compose", document)
+
+
+def _service(workload: Workload) -> dict[str, Any]:
+    command = ["python", "-m", str(workload.module), FOLDER]
+    service = {
+        "image": _IMAGE,
+        "pull_policy": "never",
+        **_confined(workload, command, ["CMD", *PROBE]),
+    }
+    if workload.published:
+        service["ports"] = [f"{LOOPBACK}:{workload.published}:{workload.ports[0]}"]
+    if workload.redis:
+        service["networks"] = ["default", workload.redis]
+        service["depends_on"][workload.redis] = {"condition": "service_started"}
+    return service
+
+
+def _redis(workload: Workload) -> dict[str, Any]:
+    ping = f"REDISCLI_AUTH=$$(cat {FOLDER}/password) redis-cli ping | grep -q PONG"
+    confined = _confined(workload, ["redis-server", f"{FOLDER}/redis.conf"], ["CMD-SHELL", ping])
+    image = {"image": "${QKDNET_REDIS_IMAGE:-redis:8}", "entrypoint": [], "working_dir": FOLDER}
+    return image | confined | {"networks": [workload.name]}
+
+
+def _confined(workload: Workload, command: list[str], probe: list[str]) -> dict[str, Any]:
+    return {
+        "command": command,
+        "user": f"{SERVICE_USER}:{SERVICE_USER}",
+        "read_only": True,
+        "tmpfs": ["/tmp"],
+        "cap_drop": ["ALL"],
+        "security_opt": ["no-new-privileges:true"],
+        "restart": "unless-stopped",
+        "volumes": [f"{workload.name}:{FOLDER}"],
+        "mem_limit": f"{workload.memory_mib}m",
+        "healthcheck": {
+            "test": probe,
+            "interval": "5s",
+            "start_period": "60s",
+        },
+        "depends_on": {"provision": {"condition": "service_completed_successfully"}},
+    }
+
+
+def _build(context: str) -> dict[str, Any]:
+    return {
+        "context": context,
+        "network": "${QKDNET_BUILD_NETWORK:-default}",
+        "args": {
+            "PYTHON_IMAGE": "${QKDNET_PYTHON_IMAGE:-python:3.11-slim-bookworm}",
+            "RUST_IMAGE": "${QKDNET_RUST_IMAGE:-rust:1-bookworm}",
+        },
+    }
+
+
+def _bind(source: str, target: Path) -> dict[str, Any]:
+    return {"type": "bind", "source": source, "target": str(target)}
+
+
+def _relative(path: Path, folder: Path) -> str:
+    relative = os.path.relpath(path.resolve(), folder.resolve()).replace("$", "$$")
+    return relative if relative.split("/")[0] in (".", "..") else f"./{relative}"

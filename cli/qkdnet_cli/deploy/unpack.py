@@ -1,0 +1,28 @@
+"""A cluster container's first step: fills its volume from its secret, and becomes the service."""
+
+import hashlib
+import json
+import runpy
+import sys
+from pathlib import Path
+
+from qkdnet._service.config import ServiceFolder
+from qkdnet._service.files import write_private
+
+
+def unpack(bundle: Path, folder: Path) -> None:
+    """Only a new bundle, so that a restart keeps what the manager has changed."""
+    content, stamp = bundle.read_bytes(), folder / "unpacked"
+    digest = hashlib.sha256(content).hexdigest()
+    if not (stamp.exists() and stamp.read_text() == digest):
+        ServiceFolder(folder).homes.unlink(missing_ok=True)
+        for name, text in json.loads(content).items():
+            write_private(folder / name, text)
+        write_private(stamp, digest)
+
+
+if __name__ == "__main__":
+    _, bundle, folder, module = sys.argv
+    unpack(Path(bundle), Path(folder))
+    sys.argv = [module, folder]
+    runpy.run_module(module, run_name="__main__")

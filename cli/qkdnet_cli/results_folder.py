@@ -1,0 +1,15 @@
+"""The folder that a run writes to."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+_FILES = ("results.json", "results.csv", "report.html")
+
+
+def set_earlier_results_aside(out: Path) -> None:
+    if earlier := [out / name for name in _FILES if (out / name).exists()]:
+        folder = Path(tempfile.mkdtemp(prefix="earlier-", dir=out))
+        for path in earlier:
+            path.rename(folder / path.name)
+        print(f"The results that were in {out} are now in {folder}", file=sys.stderr)

@@ -1,0 +1,93 @@
+"""The network's ML-DSA root, which enrols nodes and revokes nodes and SAEs."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from qkdnet._auth import trust
+from qkdnet._auth.credentials import generate_key_pair
+from qkdnet._auth.trust import Membership, Revocations
+from qkdnet._service.certificates import CERTIFICATE_LIFE, RENEW_WITHIN
+from qkdnet._service.config import Enrolment, NodeKeys, RevocationsFile, ServiceFolder, StoredFile
+from qkdnet._service.identity import Identity
+
+
+class _RootFile(StoredFile):
+    secret_key: bytes
+    public_key: bytes
+    revocations: bytes
+
+
+class Root:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "root.json"
+        if not self._path.exists():
+            secret, public = generate_key_pair(trust.ROOT_METHOD)
+            nobody = trust.signed(Revocations(), trust.ROOT_METHOD, secret)
+            _RootFile(secret_key=secret, public_key=public, revocations=nobody).save(self._path)
+        self._stored = _RootFile.load(self._path)
+        self.revocations = trust.unverified(self._stored.revocations, Revocations)
+
+    def generation(self, identity: Identity) -> int:
+        """One who is barred stays in the void generation, so that no start undoes a revocation."""
+        current = self.revocations.generations.get(trust.holder(*identity), 0)
+        return current - self.revocations.bars(*identity)
+
+    def revoke(self, identity: Identity) -> None:
+        now, holder = self.revocations, trust.holder(*identity)
+        generations = now.generations | {holder: self.generation(identity) + 1}
+        self._publish(Revocations(now.serial + 1, generations, now.barred | {holder}))
+
+    def readmit(self, identity: Identity) -> None:
+        now = self.revocations
+        if now.bars(*identity):
+            barred = now.barred - {trust.holder(*identity)}
+            self._publish(Revocations(now.serial + 1, now.generations, barred))
+
+    def tell(self, folder: ServiceFolder) -> None:
+        RevocationsFile(signed=self._stored.revocations).save(folder.revocations)
+
+    def enrol(
+        self,
+        folder: ServiceFolder,
+        name: str,
+        keys: NodeKeys,
+        saes: tuple[str, ...],
+        skip_sae: str | None,
+        *,
+        afresh: bool = False,
+    ) -> None:
+        """Leaves a certificate alone if it is still right."""
+        membership = Membership(
+            name=name,
+            serial=time.time_ns(),
+            generation=self.generation(Identity("node", name)),
+            expires=time.time() + CERTIFICATE_LIFE.total_seconds(),
+            saes=saes,
+            skip_sae=skip_sae,
+            identity_key=keys.public_keys[trust.IDENTITY_METHOD],
+            public_keys_digest=trust.digest_of(keys.public_keys),
+        )
+        if folder.enrolment.exists():
+            enrolment = Enrolment.load(folder.enrolment)
+            held = trust.unverified(enrolment.membership, Membership)
+            as_held = msgspec.structs.replace(membership, serial=held.serial, expires=held.expires)
+            lasts = held.expires > time.time() + RENEW_WITHIN.total_seconds()
+            if (
+                (as_held, enrolment.root_key) == (held, self._stored.public_key)
+                and lasts
+                and not afresh
+            ):
+                return
+            serial = max(membership.serial, held.serial + 1)
+            membership = msgspec.structs.replace(membership, serial=serial)
+        certificate = trust.signed(membership, trust.ROOT_METHOD, self._stored.secret_key)
+        Enrolment(root_key=self._stored.public_key, membership=certificate).save(folder.enrolment)
+
+    def _publish(self, revocations: Revocations) -> None:
+        self.revocations = revocations
+        self._stored.revocations = trust.signed(
+            revocations, trust.ROOT_METHOD, self._stored.secret_key
+        )
+        self._stored.save(self._path)

@@ -1,0 +1,1 @@
+"""Rehearses a timeline of faults and load on a live network."""

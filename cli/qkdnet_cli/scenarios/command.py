@@ -1,0 +1,61 @@
+"""`qkdnet scenario`: checks a scenario against its network, runs it, and writes the results."""
+
+import asyncio
+import contextlib
+import sys
+from pathlib import Path
+
+import httpx
+
+from qkdnet._auth.catalog import PRE_SHARED_KEY
+from qkdnet._network.model import Network
+from qkdnet._network.reading import SettingsFile
+from qkdnet._service.config import StateError
+from qkdnet._service.endpoints import running_endpoints
+from qkdnet.testing import RunningNetwork, local_network
+from qkdnet_cli.access import manager_options
+from qkdnet_cli.results_folder import set_earlier_results_aside
+from qkdnet_cli.scenarios.definition import checked
+from qkdnet_cli.scenarios.director import Director
+from qkdnet_cli.scenarios.report import report
+from qkdnet_cli.scenarios.results import Rehearsal
+
+
+def rehearse(path: Path, where: Network | Path, out: Path) -> Rehearsal:
+    """On a network of its own, or on the live one whose state folder is given."""
+    file = SettingsFile.read(path)
+    with contextlib.ExitStack() as held:
+        if isinstance(where, Network):
+            checked(file, where)
+            print("Starting a network for the scenario", file=sys.stderr)
+        live = (
+            RunningNetwork(where)
+            if isinstance(where, Path)
+            else held.enter_context(local_network(where))
+        )
+        network = _live_settings(live)
+        scenario = checked(file, network)
+        out.mkdir(parents=True, exist_ok=True)
+        set_earlier_results_aside(out)
+        run = asyncio.run(Director(scenario, network, live).rehearse())
+    (out / "results.json").write_text(run.model_dump_json(), encoding="utf-8")
+    (out / "report.html").write_text(report(run), encoding="utf-8")
+    return run
+
+
+def _live_settings(live: RunningNetwork) -> Network:
+    try:
+        with httpx.Client(**manager_options(live)) as manager:
+            links, methods = (
+                manager.get(p).raise_for_status().json() for p in ("links", "methods")
+            )
+    except httpx.HTTPError:
+        raise StateError(f"the manager of {live.state} does not answer; is it running?") from None
+    nodes = running_endpoints(live.state).nodes
+    return Network.model_validate(
+        {
+            "nodes": {name: {"saes": list(node.saes)} for name, node in nodes.items()},
+            "links": [link["chosen"] for link in links],
+            "pre_shared_keys": PRE_SHARED_KEY in methods,
+        }
+    )

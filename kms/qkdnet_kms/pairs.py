@@ -1,0 +1,67 @@
+"""All the key that this node shares with each other node. A pair's pools are made on first use."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from qkdnet._network.model import Link, Relay
+from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.pool import Pool
+from qkdnet_kms.stores import Store
+
+
+@dataclass(frozen=True)
+class RelayLimits:
+    id: str
+    pool_max_bits: int
+    unclaimed_max_bits: int
+    key_ttl_s: float
+    auth_reserve_bits: int = 0
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The three pools share a ledger, so one request can claim from them all, or from none."""
+
+    link: Pool[Link] | None
+    sent: Pool[RelayLimits]  # relayed from here, and issued here
+    received: Pool[RelayLimits]  # relayed from the other node, and issued there
+
+
+class Pairs:
+    def __init__(
+        self,
+        store: Store,
+        storage_key: bytes,
+        links: Mapping[str, Link],
+        relay: Relay,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        """`links` are by neighbour."""
+        self._store, self._storage_key, self._clock = store, storage_key, clock
+        self._links, self.relay = links, relay
+        self.open: dict[str, Pair] = {}
+        self.link_pools = {name: pool for name in links if (pool := self[name].link)}
+
+    def __getitem__(self, node: str) -> Pair:
+        if node not in self.open:
+            ledger, relay = Ledger(self._store, self._storage_key, node), self.relay
+            # A pool's cap is for its two ends together, and a relayed pool has key at one.
+            limits = RelayLimits(
+                f"relay with {node}",
+                2 * relay.stock_max_bits,
+                relay.unclaimed_max_bits,
+                relay.key_ttl_s,
+            )
+            self.open[node] = Pair(
+                Pool(ledger, self._links[node], self._clock) if node in self._links else None,
+                Pool(ledger, limits, self._clock, "sent"),
+                Pool(ledger, limits, self._clock, "received"),
+            )
+        return self.open[node]
+
+    async def open_stored(self, nodes: Iterable[str]) -> None:
+        """Pairs from before a restart still have keys to expire, or to reset."""
+        for node in set(nodes) - self.open.keys():
+            if await Ledger(self._store, self._storage_key, node).exists():
+                await self[node].sent.report()

@@ -1,0 +1,83 @@
+"""Who is in the network, as far as the root's signatures tell this node."""
+
+import logging
+import time
+
+from qkdnet._auth import trust
+from qkdnet._auth.methods import AuthenticationError
+from qkdnet._auth.trust import Membership, Revocations
+from qkdnet._service.config import Enrolment, Homes, NodeConfig, RevocationsFile, ServiceFolder
+from qkdnet._service.identity import demonstration_sae
+
+
+class Directory:
+    """`homes` starts as provisioned. What certificates add is stored, since a slave must be able to
+    fetch after a restart though no other node can be reached.
+    """
+
+    def __init__(self, folder: ServiceFolder, config: NodeConfig) -> None:
+        self._folder, enrolment = folder, Enrolment.load(folder.enrolment)
+        self._root_key, self.own_certificate = enrolment.root_key, enrolment.membership
+        self.homes = Homes.load(folder.homes) if folder.homes.exists() else config.homes
+        self.members: dict[str, Membership] = {}
+        self.certificates: dict[str, bytes] = {}
+        self.revocations, self.signed_revocations = Revocations(serial=-1), b""
+        self._revocations_read_at = 0
+        self.reread_revocations()
+        self._enter(trust.unverified(self.own_certificate, Membership), self.own_certificate)
+
+    def is_revoked(self, node: str) -> bool:
+        return self.revocations.bars("node", node)
+
+    def member(self, node: str) -> Membership:
+        if not (member := self.members.get(node)):
+            raise AuthenticationError(f"the certificate of '{node[:64]}' is not known here yet")
+        self._check_standing(member)
+        return member
+
+    def admit(self, certificate: bytes) -> Membership:
+        """Returns the newest certificate that is known for its holder, which may be another."""
+        offered = trust.unverified(certificate, Membership)
+        known = self.members.get(offered.name)
+        if not known or offered.serial > known.serial:
+            trust.verified(certificate, Membership, trust.ROOT_METHOD, self._root_key)
+            self._check_standing(offered)
+            self._enter(offered, certificate)
+        return self.member(offered.name)
+
+    def adopt(self, signed_revocations: bytes) -> None:
+        if trust.unverified(signed_revocations, Revocations).serial > self.revocations.serial:
+            self.revocations = trust.verified(
+                signed_revocations, Revocations, trust.ROOT_METHOD, self._root_key
+            )
+            self.signed_revocations = signed_revocations
+            RevocationsFile(signed=signed_revocations).save(self._folder.revocations)
+            if self.revocations.serial:
+                logging.info("revoked: %s", ", ".join(sorted(self.revocations.barred)) or "nobody")
+
+    def reread_revocations(self) -> None:
+        changed_at = self._folder.revocations.stat().st_mtime_ns
+        if changed_at != self._revocations_read_at:
+            self._revocations_read_at = changed_at
+            self.adopt(RevocationsFile.load(self._folder.revocations).signed)
+
+    def _check_standing(self, member: Membership) -> None:
+        if self.revocations.voids("node", member.name, member.generation):
+            raise AuthenticationError(f"node '{member.name}' is revoked")
+        if member.expires < time.time():
+            raise AuthenticationError(f"the certificate of '{member.name}' has expired; renew it")
+
+    def _enter(self, member: Membership, certificate: bytes) -> None:
+        name, before = member.name, self.homes
+        self.members[name], self.certificates[name] = member, certificate
+        saes = {sae: home for sae, home in before.saes.items() if home != name}
+        for sae in (*member.saes, demonstration_sae(name)):
+            # An SAE that has moved is named by two certificates for a while.
+            rival = self.members.get(saes.get(sae, ""))
+            if not rival or rival.serial < member.serial:
+                saes[sae] = name
+        skip_saes = {node: sae for node, sae in before.skip_saes.items() if node != name}
+        skip_saes |= {name: member.skip_sae} if member.skip_sae else {}
+        if (saes, skip_saes) != (before.saes, before.skip_saes):
+            self.homes = Homes(saes=saes, skip_saes=skip_saes)
+            self.homes.save(self._folder.homes)

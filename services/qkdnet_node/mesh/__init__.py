@@ -1,0 +1,1 @@
+"""Routing and trusted relay. docs/relay.md describes the protocol."""

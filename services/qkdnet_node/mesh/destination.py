@@ -1,0 +1,96 @@
+"""The far end of relays: it stores each block first, and answers the source."""
+
+import asyncio
+import hmac
+from dataclasses import dataclass, field
+
+import msgspec
+
+from qkdnet._auth.methods import AuthenticationError
+from qkdnet._auth.session import Responder, Session
+from qkdnet._auth.trust import Membership
+from qkdnet_kms.pairs import Pairs
+from qkdnet_kms.reserve import OutOfStep
+from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node.directory import Directory
+from qkdnet_node.mesh import end_to_end
+from qkdnet_node.mesh.messages import Answer, Deposit, Failure, Hello, Knock, Sealed, Synced
+from qkdnet_node.peer_messages import Sync
+
+
+@dataclass
+class _Caller:
+    """One is kept for each source, and replaced when that has a new certificate."""
+
+    member: Membership
+    responder: Responder | None = None
+    session: Session | None = None
+
+
+@dataclass
+class Destination:
+    name: str
+    identity_key: bytes = field(repr=False)
+    directory: Directory
+    pairs: Pairs
+    must_mix: bool
+    _callers: dict[str, _Caller] = field(default_factory=dict)
+    _turns: dict[str, asyncio.Lock] = field(default_factory=dict)
+
+    async def deliver(self, source: str, message: bytes, block: bytes | None) -> Answer | Failure:
+        try:
+            said = msgspec.msgpack.decode(message, type=Knock | Hello | Sealed)
+            if isinstance(said, Knock):
+                self.directory.admit(said.certificate)
+            member = self.directory.member(source)
+            # In turn, so that a deposit that comes late cannot cross the report that settles it.
+            async with self._turns.setdefault(source, asyncio.Lock()):
+                if source not in self._callers or self._callers[source].member != member:
+                    self._callers[source] = _Caller(member)
+                return Answer(await self._answer(self._callers[source], said, block))
+        except AuthenticationError as error:
+            return Failure("session", f"'{self.name}' says: {error}")
+        except (OutOfStep, StoreUnavailable, msgspec.DecodeError, _Unmixed) as error:
+            return Failure("refused", f"'{self.name}' says: {error}")
+
+    async def _answer(
+        self, caller: _Caller, said: Knock | Hello | Sealed, block: bytes | None
+    ) -> bytes:
+        source = caller.member.name
+        match said:
+            case Knock():
+                authenticator = end_to_end.authenticator(self.identity_key, caller.member)
+                name = end_to_end.session_name(source, self.name)
+                caller.responder = caller.responder or Responder(name, authenticator)
+                return caller.responder.challenge
+            case Hello(hello) if caller.responder:
+                caller.session, welcome = caller.responder.accept(hello)
+                caller.responder = None
+                return welcome
+            case Sealed(request) if session := caller.session:
+                order = msgspec.msgpack.decode(session.open_request(request), type=Sync | Deposit)
+                if isinstance(order, Sync):
+                    return session.seal_reply(request, await self._sync(source, session, order))
+                await self._deposit(source, session, order, block or b"")
+                return session.seal_reply(request, b"")
+        raise AuthenticationError("there is no session")
+
+    async def _sync(self, source: str, session: Session, sync: Sync) -> bytes:
+        pool = self.pairs[source].received
+        if sync.new_epoch:
+            await pool.begin_epoch(end_to_end.new_epoch(session, sync.new_epoch))
+        in_step = await pool.hear(sync.report)
+        return msgspec.msgpack.encode(Synced(await pool.report(), in_step))
+
+    async def _deposit(self, source: str, session: Session, deposit: Deposit, block: bytes) -> None:
+        tag = end_to_end.block_tag(session, deposit.nonce, block)
+        if not hmac.compare_digest(tag, deposit.block_tag):
+            raise AuthenticationError("a relay changed the block")
+        if self.must_mix and not deposit.mixed:
+            raise _Unmixed("it takes relayed key only with relay.end_to_end_kem")
+        key = end_to_end.key_to_store(session, deposit, block)
+        await self.pairs[source].received.deposit(key, deposit.placement, as_sender=False)
+
+
+class _Unmixed(Exception):
+    pass

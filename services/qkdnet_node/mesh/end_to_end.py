@@ -1,0 +1,37 @@
+"""What the two ends of a relay derive from their session, which no node between them knows."""
+
+import hashlib
+import hmac
+
+from qkdnet._auth.methods import Authenticator, Signature, statement
+from qkdnet._auth.session import Session
+from qkdnet._auth.trust import IDENTITY_METHOD, Membership
+from qkdnet._protocol.keys import SecretKey
+from qkdnet_kernel._native import xor
+from qkdnet_kms.pool import NewEpoch
+from qkdnet_node.mesh.messages import Deposit
+
+
+def session_name(source: str, destination: str) -> str:
+    return f"relay/{source}/{destination}"  # no link's id has a slash
+
+
+def authenticator(own_secret_key: bytes, other: Membership) -> Authenticator:
+    return Signature(IDENTITY_METHOD, own_secret_key, other.identity_key)
+
+
+def new_epoch(session: Session, epoch_id: bytes) -> NewEpoch:
+    return NewEpoch(epoch_id, session.derive_key(b"key IDs/" + epoch_id), b"")
+
+
+def block_tag(session: Session, nonce: bytes, block: bytes) -> bytes:
+    """Shows that no relay has changed the block."""
+    return hmac.digest(session.derive_key(b"block tags"), statement(nonce, block), "sha256")
+
+
+def key_to_store(session: Session, deposit: Deposit, block: bytes) -> SecretKey:
+    """Mixed, it is secret unless someone has both the relayed block and the ML-KEM secret."""
+    if deposit.mixed:
+        mask = hashlib.shake_256(session.derive_key(b"mask/" + deposit.nonce))
+        block = xor(block, mask.digest(len(block)))
+    return SecretKey(block, 8 * len(block))

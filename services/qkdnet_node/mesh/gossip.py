@@ -1,0 +1,189 @@
+"""Floods adverts, certificates and revocations, and so finds out which neighbours answer."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from qkdnet._auth import trust
+from qkdnet._auth.methods import AuthenticationError
+from qkdnet._auth.trust import Membership, Revocations
+from qkdnet._service.client import CallFailed
+from qkdnet_node.directory import Directory
+from qkdnet_node.mesh.messages import Advert, News, Reach
+from qkdnet_node.mesh.neighbour import Neighbour
+from qkdnet_node.mesh.topology import Topology, stock_class
+
+_ANSWER_SECONDS = 4.0
+_BATCHING_SECONDS = 0.1
+_RETRY_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
+_SECONDS_BETWEEN_STOCK_ADVERTS = 2.0
+
+Document = tuple[str, str]  # its kind, and whose it is
+
+
+@dataclass
+class _Contact:
+    answers: bool = False
+    heard_at: float = 0.0
+    incarnation: bytes = b""
+    has: dict[Document, int] = field(default_factory=dict)  # serial numbers
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Gossip:
+    """At rest a link carries one heartbeat a second. Adverts go out only when something changes."""
+
+    def __init__(
+        self,
+        name: str,
+        identity_key: bytes,
+        directory: Directory,
+        neighbours: Mapping[str, Neighbour],
+    ) -> None:
+        self._name, self._identity_key = name, identity_key
+        self._directory, self._neighbours = directory, neighbours
+        self._contacts = {neighbour: _Contact() for neighbour in neighbours}
+        self._signed_adverts: dict[str, bytes] = {}
+        self._advertised_at = 0.0
+        self.topology = Topology(name, lambda node: not directory.is_revoked(node))
+        self.incarnation = os.urandom(8)
+        self.on_rebirth: Callable[[str], None] = lambda node: None
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for neighbour in self._neighbours.values():
+                group.create_task(self._keep_informed(neighbour))
+            while True:
+                self._advertise()
+                await asyncio.sleep(_LOOK_SECONDS)
+
+    def hear(self, neighbour: str, news: News) -> None:
+        contact = self._heard_from(neighbour, news.incarnation)
+        documents = [
+            *((self._take_revocations, signed) for signed in filter(None, [news.revocations])),
+            *((self._take_certificate, signed) for signed in news.certificates),
+            *((self._take_advert, signed) for signed in news.adverts),
+        ]
+        for take, signed in documents:
+            # One that is revoked or out of date may still be going round.
+            with contextlib.suppress(AuthenticationError):
+                document, serial = take(signed)
+                contact.has[document] = max(serial, contact.has.get(document, 0))
+        if documents:
+            self._spread()
+
+    def _take_revocations(self, signed: bytes) -> tuple[Document, int]:
+        self._directory.adopt(signed)
+        return ("revocations", ""), trust.unverified(signed, Revocations).serial
+
+    def _take_certificate(self, signed: bytes) -> tuple[Document, int]:
+        name = self._directory.admit(signed).name
+        return ("certificate", name), trust.unverified(signed, Membership).serial
+
+    def _take_advert(self, signed: bytes) -> tuple[Document, int]:
+        advert = trust.unverified(signed, Advert)
+        known = self.topology.adverts.get(advert.origin)
+        if not known or advert.serial > known.serial:
+            key = self._directory.member(advert.origin).identity_key
+            trust.verified(signed, Advert, trust.IDENTITY_METHOD, key)
+            self._enter(advert, signed)
+            if not known or known.incarnation != advert.incarnation:
+                self.on_rebirth(advert.origin)
+        return ("advert", advert.origin), advert.serial
+
+    def _advertise(self) -> None:
+        """An advert of an earlier life that comes back is outbid, whatever the clock has done."""
+        reaches = {
+            name: Reach(
+                stock_class(neighbour.pool.status().available_bits // 8),
+                neighbour.is_producing(),
+                neighbour.delay_seconds,
+            )
+            for name, neighbour in self._neighbours.items()
+            if self._contacts[name].answers and not neighbour.is_cut
+        }
+        last = self.topology.adverts.get(self._name)
+        if last and last.incarnation == self.incarnation:
+            too_soon = time.monotonic() - self._advertised_at < _SECONDS_BETWEEN_STOCK_ADVERTS
+            is_minor = _but_for_stock(reaches) == _but_for_stock(last.neighbours)
+            if reaches == last.neighbours or (is_minor and too_soon):
+                return
+        serial = max(time.time_ns(), last.serial + 1 if last else 0)
+        advert = Advert(self._name, serial, self.incarnation, reaches)
+        self._enter(advert, trust.signed(advert, trust.IDENTITY_METHOD, self._identity_key))
+        self._advertised_at = time.monotonic()
+        self._spread()
+
+    def _enter(self, advert: Advert, signed: bytes) -> None:
+        self.topology.adverts[advert.origin], self._signed_adverts[advert.origin] = advert, signed
+
+    def _spread(self) -> None:
+        for contact in self._contacts.values():
+            contact.wake.set()
+
+    async def _keep_informed(self, neighbour: Neighbour) -> None:
+        contact = self._contacts[neighbour.name]
+        # One end is the more patient, so that the other's heartbeat serves both.
+        patience = 1.0 if self._name < neighbour.name else 1.5
+        while True:
+            contact.wake.clear()
+            news, serials = self._news_for(contact)
+            if serials or not contact.answers or time.monotonic() >= contact.heard_at + patience:
+                await self._tell(neighbour, news, serials)
+                await asyncio.sleep(_BATCHING_SECONDS if contact.answers else _RETRY_SECONDS)
+                continue
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(contact.heard_at + patience - time.monotonic()):
+                    await contact.wake.wait()
+                await asyncio.sleep(_BATCHING_SECONDS)
+
+    def _news_for(self, contact: _Contact) -> tuple[News, dict[Document, int]]:
+        if not contact.answers:
+            return News(self.incarnation), {}
+        directory = self._directory
+        held = {
+            ("revocations", ""): directory.revocations.serial,
+            **{("certificate", name): member.serial for name, member in directory.members.items()},
+            **{("advert", name): advert.serial for name, advert in self.topology.adverts.items()},
+        }
+        new = {key: serial for key, serial in held.items() if serial > contact.has.get(key, 0)}
+        return News(
+            self.incarnation,
+            directory.signed_revocations if ("revocations", "") in new else None,
+            [directory.certificates[name] for kind, name in new if kind == "certificate"],
+            [self._signed_adverts[name] for kind, name in new if kind == "advert"],
+        ), new
+
+    async def _tell(self, neighbour: Neighbour, news: News, serials: dict[Document, int]) -> None:
+        contact = self._contacts[neighbour.name]
+        has = contact.has
+        try:
+            if self._directory.is_revoked(neighbour.name):
+                raise CallFailed(f"node '{neighbour.name}' is revoked")
+            reply = await neighbour.post("news", msgspec.msgpack.encode(news), _ANSWER_SECONDS)
+        except CallFailed as failure:
+            if contact.answers:
+                logging.info("no route through %s: %s", neighbour.name, failure)
+            contact.answers = False
+            return
+        has.update(serials)  # in vain if it has restarted meanwhile, as it should be
+        self._heard_from(neighbour.name, reply)
+
+    def _heard_from(self, neighbour: str, incarnation: bytes) -> _Contact:
+        contact = self._contacts[neighbour]
+        if incarnation != contact.incarnation:
+            contact.incarnation, contact.has = incarnation, {}
+            contact.wake.set()
+        contact.answers, contact.heard_at = True, time.monotonic()
+        return contact
+
+
+def _but_for_stock(reaches: Mapping[str, Reach]) -> dict[str, tuple[bool, float]]:
+    return {name: (reach.is_producing, reach.delay_seconds) for name, reach in reaches.items()}

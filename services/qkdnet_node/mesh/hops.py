@@ -1,0 +1,98 @@
+"""Carries a message along a path, and with it a block of key under each link's one-time pads.
+
+A relay holds nothing but in memory, so its death can waste pads and do no other harm.
+"""
+
+import itertools
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.poly1305 import Poly1305
+
+from qkdnet._auth.methods import statement
+from qkdnet._service.client import CallFailed
+from qkdnet._service.web import Refusal
+from qkdnet_kernel._native import xor
+from qkdnet_kms.ledger import Declined
+from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES, Answer, Cargo, Envelope, Failure
+from qkdnet_node.mesh.neighbour import Neighbour
+
+# Each hop waits this much less than the last, so the one beside a silent node is the one to report.
+SECONDS_A_HOP = 0.25
+
+_PAD_USER = "~relay"  # master and slave of the pads; no SAE can have this name
+_TAG_KEY_BYTES = 32
+_MOST_PAD_BYTES = 8192  # what one key ID can name
+
+Deliver = Callable[[str, bytes, bytes | None], Awaitable[Answer | Failure]]
+
+
+class Hops:
+    def __init__(self, name: str, neighbours: Mapping[str, Neighbour], deliver: Deliver) -> None:
+        self._name, self._neighbours, self._deliver = name, neighbours, deliver
+
+    async def send(
+        self, path: tuple[str, ...], seconds: float, message: bytes, block: bytes | None
+    ) -> Answer | Failure:
+        """From this node's place in the path onward."""
+        if path[-1] == self._name:
+            return await self._deliver(path[0], message, block)
+        hop = (self._name, path[path.index(self._name) + 1])
+        if not (neighbour := self._neighbours.get(hop[1])):
+            return Failure("down", "there is no such link", hop)
+        try:
+            cargo = await _pack(neighbour, path, message, block) if block else None
+            seconds -= neighbour.delay_seconds
+            envelope = Envelope(path, seconds - SECONDS_A_HOP, message, cargo)
+            reply = await neighbour.post("relay", msgspec.msgpack.encode(envelope), seconds)
+            outcome: Answer | Failure = msgspec.msgpack.decode(reply, type=Answer | Failure)
+        except Declined as shortage:
+            return Failure("drained", str(shortage), hop)
+        except (CallFailed, StoreUnavailable, msgspec.DecodeError) as error:
+            return Failure("down", str(error), hop)
+        if isinstance(outcome, Failure):
+            return outcome
+        supply = _largest_block(neighbour.pool.status().available_bits // 8)
+        return Answer(outcome.message, (supply, *outcome.supplies))
+
+    async def receive(self, sender: Neighbour, envelope: Envelope) -> Answer | Failure:
+        path, block = envelope.path, None
+        if len(set(path)) < len(path) or (sender.name, self._name) not in itertools.pairwise(path):
+            raise Refusal(400, "the path does not lead from the sender to this node")
+        try:
+            if envelope.cargo:
+                block = await _unpack(sender, envelope, envelope.cargo)
+        except (Declined, StoreUnavailable, InvalidSignature, ValueError):
+            reason = "its pads are unknown or spent, or its tag does not verify"
+            return Failure("down", reason, (sender.name, self._name))
+        return await self.send(path, envelope.seconds, envelope.message, block)
+
+
+def _pads_for(block_bytes: int) -> tuple[int, int]:
+    """How many, and of what size."""
+    count = -(-(block_bytes + _TAG_KEY_BYTES) // _MOST_PAD_BYTES)
+    return count, -(-(block_bytes + _TAG_KEY_BYTES) // count)
+
+
+def _largest_block(stock_bytes: int) -> int:
+    rounding = stock_bytes // _MOST_PAD_BYTES
+    return max(0, min(MOST_BLOCK_BYTES, stock_bytes - _TAG_KEY_BYTES - rounding))
+
+
+async def _pack(neighbour: Neighbour, path: tuple[str, ...], message: bytes, block: bytes) -> Cargo:
+    pads = await neighbour.pool.issue(_PAD_USER, _PAD_USER, *_pads_for(len(block)))
+    pad = b"".join(key.value for key in pads)
+    neighbour.relayed_bits += 8 * len(pad)
+    padded = xor(block, pad[_TAG_KEY_BYTES:][: len(block)])
+    tag = Poly1305.generate_tag(pad[:_TAG_KEY_BYTES], statement(*path, message, padded))
+    return Cargo([key.id for key in pads], padded, tag)
+
+
+async def _unpack(sender: Neighbour, envelope: Envelope, cargo: Cargo) -> bytes:
+    pads = await sender.pool.claim(_PAD_USER, _PAD_USER, cargo.pad_ids, ())
+    pad = b"".join(key.value for key in pads)
+    said = statement(*envelope.path, envelope.message, cargo.padded)
+    Poly1305.verify_tag(pad[:_TAG_KEY_BYTES], said, cargo.tag)
+    return xor(cargo.padded, pad[_TAG_KEY_BYTES:][: len(cargo.padded)])

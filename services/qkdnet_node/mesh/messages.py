@@ -1,0 +1,103 @@
+"""What nodes say to their neighbours, over mutual TLS, and to distant nodes through them."""
+
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+
+from qkdnet._network.model import MOST_HOPS
+from qkdnet._service.web import Refusal
+from qkdnet_kms.agreement import Report
+
+MOST_BLOCK_BYTES = 256 << 10
+SIZE_LIMIT = 4 << 20  # room for the certificates and adverts of 200 nodes
+
+T = TypeVar("T")
+Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MOST_HOPS + 1)]
+
+
+class Reach(msgspec.Struct, frozen=True, array_like=True):
+    """One direction of a link, as the node that would spend its key sees it."""
+
+    stock_bytes: int  # rounded down to a power of four, so that it seldom changes
+    is_producing: bool  # only a link's sender can know that it is not
+    delay_seconds: float
+
+
+class Advert(msgspec.Struct, frozen=True):
+    """A node's signed word on the neighbours that answer it."""
+
+    origin: str
+    serial: int
+    incarnation: bytes  # new after a restart or a reset, when its pools may have changed
+    neighbours: dict[str, Reach]
+
+
+class News(msgspec.Struct, frozen=True):
+    """Signed documents that the receiver is not known to have. Without any, it is a heartbeat."""
+
+    incarnation: bytes
+    revocations: bytes | None = None
+    certificates: list[bytes] = []
+    adverts: list[bytes] = []
+
+
+class Cargo(msgspec.Struct, frozen=True):
+    """A block of key on one link. The pads' first 32 bytes key the tag, and the rest hide it."""
+
+    pad_ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=64)]
+    padded: bytes
+    tag: bytes
+
+
+class Envelope(msgspec.Struct, frozen=True):
+    path: Path
+    seconds: Annotated[float, msgspec.Meta(le=600)]  # that its sender will wait for the answer
+    message: bytes
+    cargo: Cargo | None
+
+
+class Answer(msgspec.Struct, frozen=True, tag=True):
+    message: bytes
+    # The largest block that each link of the path could carry now.
+    supplies: tuple[int, ...] = ()
+
+
+class Failure(msgspec.Struct, frozen=True, tag=True):
+    """`hop` is the link at fault. Without one, the destination refused."""
+
+    kind: Literal["down", "drained", "session", "refused"]
+    reason: str
+    hop: tuple[str, str] | None = None
+
+
+class Knock(msgspec.Struct, tag=True):
+    certificate: bytes
+
+
+class Hello(msgspec.Struct, tag=True):
+    hello: bytes
+
+
+class Sealed(msgspec.Struct, tag=True):
+    """A `Sync` or a `Deposit`, under the two ends' session."""
+
+    request: bytes
+
+
+class Deposit(msgspec.Struct, tag="deposit"):
+    placement: bytes
+    nonce: bytes
+    block_tag: bytes
+    mixed: bool
+
+
+class Synced(msgspec.Struct):
+    report: Report | None
+    in_step: bool
+
+
+def decoded(body: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(body, type=kind)
+    except msgspec.DecodeError as error:
+        raise Refusal(400, f"the message is malformed: {error}") from None

@@ -1,0 +1,38 @@
+"""The classical channel to one neighbour, for routing and relay. It shares its link's faults."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from qkdnet._network.model import Link
+from qkdnet._protocol.faults import CLASSICAL_CUT
+from qkdnet._service.client import CallFailed, ServiceClient
+from qkdnet_kms.pool import Pool
+from qkdnet_node.mesh.messages import SIZE_LIMIT
+
+
+@dataclass
+class Neighbour:
+    name: str
+    pool: Pool[Link]
+    client: ServiceClient
+    is_producing: Callable[[], bool]
+    relayed_bits: int = 0  # pads spent towards it since this node started
+
+    @property
+    def delay_seconds(self) -> float:
+        """There and back."""
+        return 2 * self.pool.link.classical_delay_ms / 1000
+
+    @property
+    def is_cut(self) -> bool:
+        return self.pool.link.fault == "classical-cut"
+
+    async def post(self, route: str, body: bytes, seconds: float) -> bytes:
+        if self.is_cut:
+            raise CallFailed(CLASSICAL_CUT)
+        if self.delay_seconds:
+            await asyncio.sleep(self.delay_seconds)
+        path = ("mesh", route)
+        reply = await self.client.call("POST", path, body, seconds=seconds, size_limit=SIZE_LIMIT)
+        return reply.content

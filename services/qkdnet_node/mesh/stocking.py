@@ -1,0 +1,190 @@
+"""Keeps the relayed pool towards one destination as full as its use calls for."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+
+from qkdnet import Key
+from qkdnet._network.model import Relay
+from qkdnet._service.control import RouteStatus
+from qkdnet_kms.ledger import Declined
+from qkdnet_kms.pool import Backlog, Shortage, TooLarge
+from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node.mesh.courier import Courier, Undelivered
+from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES, Failure
+from qkdnet_node.mesh.topology import Hop
+
+_SECONDS_A_REQUEST_WAITS = 3.0
+_DEMAND_SECONDS = 2.0  # the time constant of the mean rate of use
+_SECONDS_AVOIDED = {"down": 1.0, "drained": 0.25}
+_RETRY_SECONDS = 0.25
+_REPORT_SECONDS = 5.0
+_SECONDS_IN_USE = 3.0  # after the last request
+_MOST_PATHS_TRIED = 6
+_LEAST_STOCK_BYTES = 256  # a transfer's tags cost 32 bytes a link, so small ones are wasteful
+
+
+class Stocker:
+    def __init__(self, destination: str, courier: Courier, settings: Relay) -> None:
+        self._destination, self._courier, self._settings = destination, courier, settings
+        self._pool = courier.pool
+        self._wake = asyncio.Event()
+        self._attempted = asyncio.Event()
+        self._waiting: list[int] = []  # the sizes of requests
+        self._avoided: dict[Hop, tuple[float, Failure]] = {}
+        self._recent_bytes, self._used_at = 0.0, -math.inf
+        self._must_report = True  # the destination frees nothing until it hears what was issued
+        self._report_at, self._asked_at = 0.0, -math.inf
+        self._path: tuple[str, ...] = ()
+        self._problem: str | None = None
+
+    async def issue(self, master: str, slave: str, count: int, size: int) -> list[Key]:
+        """From stock, or else once key has been relayed. `Shortage` says why none can be."""
+        self._asked_at, has_waited = time.monotonic(), False
+        deadline = self._asked_at + _SECONDS_A_REQUEST_WAITS
+        while not (keys := await self._from_stock(master, slave, count, size)):
+            if has_waited and self._problem:
+                raise Shortage(self._problem)
+            await self._wait_for_attempt(count * size, deadline)
+            has_waited = True
+        self._recent_bytes, self._used_at = self._recent() + count * size, time.monotonic()
+        if self._shortfall() or not self._must_report:
+            self._wake.set()
+        self._must_report = True
+        return keys
+
+    def recheck(self) -> None:
+        """The destination may have lost its end of the pool, or fetched from it."""
+        self._must_report, self._report_at = True, 0.0
+        self._wake.set()
+
+    def status(self) -> RouteStatus:
+        pool = self._pool.status()
+        return RouteStatus(
+            path=list(self._path) if not self._problem else [],
+            in_use=bool(self._waiting or self._asked_at > time.monotonic() - _SECONDS_IN_USE),
+            available_bits=pool.available_bits,
+            relayed_bits=pool.deposited_bits,
+            reason=self._problem,
+        )
+
+    async def run(self) -> None:
+        while True:
+            self._wake.clear()
+            if (
+                self._waiting
+                or self._shortfall()
+                or (self._must_report and time.monotonic() >= self._report_at)
+            ):
+                await self._attempt()
+                self._attempted.set()
+                self._attempted = asyncio.Event()
+                await asyncio.sleep(0)  # those who waited take their keys before the next look
+                if not self._problem:
+                    continue
+            pause = max(0.0, self._report_at - time.monotonic()) if self._must_report else None
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_SECONDS if self._shortfall() else pause):
+                    await self._wake.wait()
+
+    async def _from_stock(self, master: str, slave: str, count: int, size: int) -> list[Key]:
+        try:
+            return await self._pool.issue(master, slave, count, size)
+        except TooLarge:
+            limits = "relay.stock_max_bits or relay.unclaimed_max_bits"
+            raise TooLarge(f"the request is over {limits}; ask for fewer") from None
+        except Backlog:
+            self.recheck()
+            raise
+        except Shortage:
+            return []
+
+    async def _wait_for_attempt(self, size: int, deadline: float) -> None:
+        attempted = self._attempted
+        self._waiting.append(size)
+        self._wake.set()
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                await attempted.wait()
+        except TimeoutError:
+            raise Shortage(f"key is still on its way to '{self._destination}'") from None
+        finally:
+            self._waiting.remove(size)
+
+    def _recent(self) -> float:
+        return self._recent_bytes * math.exp((self._used_at - time.monotonic()) / _DEMAND_SECONDS)
+
+    def _shortfall(self) -> int:
+        """Nothing until the stock is half gone, so that transfers are few and large."""
+        wish = round(self._recent() / _DEMAND_SECONDS * self._settings.stock_seconds)
+        is_in_use = self._used_at > time.monotonic() - _SECONDS_IN_USE
+        target = max(wish, _LEAST_STOCK_BYTES) if wish and is_in_use else 0
+        most, waiting = self._settings.stock_max_bits // 8, sum(self._waiting)
+        stock = self._pool.stock()
+        if stock >= max(min(most, waiting), min(most, target) // 2):
+            return 0
+        return min(most, waiting + target) - stock
+
+    async def _attempt(self) -> None:
+        self._report_at = time.monotonic() + _REPORT_SECONDS
+        try:
+            problem = await self._try_paths()
+        except (Declined, StoreUnavailable) as error:
+            problem = str(error)
+        except Exception:
+            logging.exception("the relay to %s failed", self._destination)
+            problem = "internal error; the node's log has the cause"
+        self._problem = problem
+
+    async def _try_paths(self) -> str | None:
+        """A failure names the link at fault, so the next path avoids it before any advert comes."""
+        now = time.monotonic()
+        self._avoided = {hop: why for hop, why in self._avoided.items() if why[0] > now}
+        for _ in range(_MOST_PATHS_TRIED):
+            path = self._courier.topology.route(
+                self._destination, self._shortfall(), self._settings.max_hops, self._avoided
+            )
+            if not path:
+                break
+            try:
+                await self._refill(path)
+                return None
+            except Undelivered as error:
+                if not (failure := error.failure).hop:
+                    return failure.reason
+                until = time.monotonic() + _SECONDS_AVOIDED.get(failure.kind, 0.0)
+                self._avoided[failure.hop] = until, failure
+        causes = [
+            f"from '{near}' to '{far}', {failure.reason}"
+            for (near, far), (_, failure) in self._avoided.items()
+        ]
+        cause = "; ".join(causes[:3]) or "no chain of working links leads there"
+        return f"no route to '{self._destination}': {cause}"
+
+    async def _refill(self, path: tuple[str, ...]) -> None:
+        self._must_report = False
+        try:
+            supplies = await self._courier.sync(path)
+        except BaseException:
+            self._must_report = True
+            raise
+        if not (wanted := self._shortfall()):
+            return
+        # Pads spent before a drained link would be lost, so the narrowest link is asked first.
+        supply = min(supplies, default=MOST_BLOCK_BYTES)
+        stock = self._pool.stock()
+        least = min(max(1, min(self._waiting, default=0) - stock), MOST_BLOCK_BYTES)
+        if supply < (least if self._waiting else min(wanted, 2 * _LEAST_STOCK_BYTES)):
+            place = supplies.index(supply)
+            reason = f"a link has too little key ({8 * supply} bits)"
+            raise Undelivered(Failure("drained", reason, (path[place], path[place + 1])))
+        # What nobody waits for yet takes at most half, which leaves key for the link's other users.
+        share = max(
+            sum(self._waiting) - stock, least, supply // 2 if supply < MOST_BLOCK_BYTES else supply
+        )
+        await self._courier.transfer(path, min(wanted, share, supply))
+        if path != self._path:
+            logging.info("relaying by %s", " > ".join(path), extra={"path": path})
+        self._path = path

@@ -1,0 +1,30 @@
+"""A rehearsed crash, which works under any supervisor that restarts a node."""
+
+import asyncio
+import logging
+import os
+import time
+
+from qkdnet._service.config import ServiceFolder, StoredFile
+
+_KILLED = (
+    137  # the status of `kill -9`, a signal that a container's first process cannot send itself
+)
+
+
+class _OutageFile(StoredFile):
+    until: float
+
+
+def begin_outage(folder: ServiceFolder, seconds: float) -> None:
+    """Ends the process with no clean-up, as soon as the order has been answered."""
+    _OutageFile(until=time.time() + seconds).save(folder.outage)
+    logging.warning("killed on the manager's order, for %g s", seconds)
+    asyncio.get_running_loop().call_later(0.02, os._exit, _KILLED)
+
+
+async def sit_out_outage(folder: ServiceFolder) -> None:
+    if folder.outage.exists():
+        until = _OutageFile.load(folder.outage).until
+        folder.outage.unlink()  # so a restart by hand ends it early
+        await asyncio.sleep(until - time.time())

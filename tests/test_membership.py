@@ -1,0 +1,128 @@
+"""Adding, revoking and renewing nodes and SAEs, with the pools kept."""
+
+import json
+import shutil
+
+import pytest
+
+from harness import LocalNetwork, eventually, qkdnet, triangle
+from qkdnet import Network
+from qkdnet_cli.authority import Authority
+from qkdnet_cli.layout import process_layout
+from qkdnet_cli.provisioning import provision
+
+
+@pytest.fixture
+def network(tmp_path):
+    with LocalNetwork(tmp_path, triangle(pace="manual")) as network:
+        for link in network.links():
+            network.exchange(link, bits=20_000)
+        yield network
+
+
+def run(network, *arguments):
+    return qkdnet(*arguments, "--state", network.state, check=True).stdout
+
+
+def status(network, master, slave, files=None):
+    node = network.home(master)
+    with network.tls_client(node["kme"], **files or node["saes"][master]) as client:
+        return client.get(f"/api/v1/keys/{slave}/status")
+
+
+def test_a_revoked_sae_stays_out_until_renewed_and_its_old_certificate_for_ever(network, tmp_path):
+    files = network.home("bob-app")["saes"]["bob-app"]
+    stolen = {part: shutil.copy(path, tmp_path / part) for part, path in files.items()}
+    waiting = network.draw()
+    with network.client("bob-app", "alice-app") as kept_alive:
+        assert kept_alive.get("status").status_code == 200
+        run(network, "revoke", "bob-app")
+        eventually(lambda: kept_alive.get("status").status_code == 401)
+    eventually(lambda: "'bob-app' is revoked" in status(network, "alice-app", "bob-app").text)
+
+    network.stop()
+    network.start()
+    assert status(network, "bob-app", "alice-app").status_code == 401
+    run(network, "renew", "bob-app")
+    eventually(lambda: status(network, "alice-app", "bob-app").status_code == 200)
+    assert network.fetch(waiting) == waiting
+    assert status(network, "bob-app", "alice-app", stolen).status_code == 401
+
+
+def test_renewing_a_running_node_keeps_its_pools(network):
+    waiting, stock = network.draw(), network.stock("bob-app", "charlie-app")
+    old, certificate = network.services()["bob"], network.state / "nodes/bob/cert.pem"
+    before = certificate.read_bytes()
+    run(network, "renew", "bob")
+    eventually(lambda: not old.is_running())
+    assert certificate.read_bytes() != before
+    assert eventually(lambda: network.fetch(waiting)) == waiting
+    assert network.stock("bob-app", "charlie-app") == stock
+    eventually(lambda: network.exchange()["outcome"] == "key")
+
+
+def test_a_revocation_told_to_one_node_reaches_all_and_spares_the_other_pools(network, tmp_path):
+    waiting = network.draw("alice-app", "charlie-app")
+    elsewhere = shutil.copytree(network.state, tmp_path / "copy")
+    qkdnet("revoke", "bob", "--state", elsewhere, check=True)
+    for path in ("authority/root.json", "nodes/alice/revocations.json"):
+        shutil.copy(elsewhere / path, tmp_path / "new")
+        (tmp_path / "new").replace(network.state / path)
+
+    for sae in ("alice-app", "charlie-app"):
+        eventually(lambda sae=sae: "'bob' is revoked" in status(network, sae, "bob-app").text)
+    for link in ("alice-bob", "bob-charlie"):
+        assert "revoked" in network.exchange(link)["reason"]
+    eventually(lambda: network.links()["alice-bob"]["pools"]["alice"]["available_bits"] == 0)
+    assert network.fetch(waiting, "alice-app", "charlie-app") == waiting
+
+    old_keys = (network.state / "nodes/bob/keys.json").read_bytes()
+    run(network, "renew", "bob")
+    assert (network.state / "nodes/bob/keys.json").read_bytes() != old_keys
+    for link in ("alice-bob", "bob-charlie"):
+        eventually(
+            lambda link=link: (
+                network.manager.post(f"/api/links/{link}/exchanges").json().get("outcome") == "key"
+            )
+        )
+    drawn = network.draw()
+    assert network.fetch(drawn) == drawn
+
+
+def test_a_new_node_is_one_enrolment_and_distant_nodes_learn_of_it_by_themselves(network, tmp_path):
+    waiting = network.draw()
+    network.stop()
+    grown = triangle(pace="manual")
+    grown["nodes"]["dora"] = {"saes": ["dora-app"]}
+    grown["links"].append({"between": ["charlie", "dora"], "pace": "manual"})
+    identities = {path: path.read_bytes() for path in network.state.glob("nodes/*/enrolment.json")}
+
+    with LocalNetwork(tmp_path, grown) as network:
+        assert {path: path.read_bytes() for path in identities} == identities
+        assert network.fetch(waiting) == waiting
+        network.exchange("charlie-dora", bits=20_000)
+        # Alice restarts with what she was told before, as a node on another host would.
+        config = network.state / "nodes/alice/service.json"
+        old_config = network.config("nodes/alice")
+        for names in (old_config["homes"]["saes"], old_config["homes"]["skip_saes"]):
+            for name in [name for name in names if "dora" in name]:
+                del names[name]
+        config.write_text(json.dumps(old_config))
+        alice = network.services()["alice"]
+        alice.kill()
+        eventually(lambda: not alice.is_running())
+        drawn = eventually(lambda: network.try_draw("alice-app", "dora-app"))
+        assert network.fetch(drawn, "alice-app", "dora-app") == drawn
+        assert "dora-app" in (network.state / "nodes/alice/homes.json").read_text()
+
+
+def test_an_unknown_or_ambiguous_name_is_refused(tmp_path):
+    twins = Network(
+        nodes={"lab": {"saes": ["lab"]}, "hub": {}}, links=[{"between": ["lab", "hub"]}]
+    )
+    layout = process_layout(twins, tmp_path, range(1, 7), "127.0.0.1")
+    provision(twins, layout, Authority(layout.authority_folder), {})
+    for name, words in (("lab", "write node/lab or sae/lab"), ("hubb", "did you mean 'hub'")):
+        result = qkdnet("revoke", name, "--state", tmp_path)
+        assert (result.returncode, words in result.stderr) == (2, True)
+    assert "SAE 'lab' is revoked" in qkdnet("revoke", "sae/lab", "--state", tmp_path).stdout
