@@ -18,13 +18,13 @@ services:
         source: ${PWD:-.}/.qkdnet-compose
         target: /access
         bind: {create_host_path: true}
-      - authority:/state/authority
-      - channel:/state/channel
-      - manager:/state/manager
-      - alice:/state/nodes/alice
-      - alice-redis:/state/redis/alice
-      - bob:/state/nodes/bob
-      - bob-redis:/state/redis/bob
+      - {type: volume, source: authority, target: /state/authority}
+      - {type: volume, source: channel, target: /state/channel}
+      - {type: volume, source: manager, target: /state/manager}
+      - {type: volume, source: alice, target: /state/nodes/alice}
+      - {type: volume, source: alice-redis, target: /state/redis/alice}
+      - {type: volume, source: bob, target: /state/nodes/bob}
+      - {type: volume, source: bob-redis, target: /state/redis/bob}
   channel:
     image: ${QKDNET_IMAGE:-qkdnet:local}
     pull_policy: never
@@ -35,7 +35,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [channel:/service]
+    volumes:
+      - {type: volume, source: channel, target: /service}
     mem_limit: 2048m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
@@ -53,7 +54,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [manager:/service]
+    volumes:
+      - {type: volume, source: manager, target: /service}
     mem_limit: 2048m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
@@ -72,7 +74,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [alice:/service]
+    volumes:
+      - {type: volume, source: alice, target: /service}
     mem_limit: 2086m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
@@ -94,7 +97,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [alice-redis:/service]
+    volumes:
+      - {type: volume, source: alice-redis, target: /service}
     mem_limit: 1012m
     healthcheck:
       test: [CMD-SHELL, REDISCLI_AUTH=$$(cat /service/password) redis-cli ping | grep -q PONG]
@@ -113,7 +117,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [bob:/service]
+    volumes:
+      - {type: volume, source: bob, target: /service}
     mem_limit: 2086m
     healthcheck:
       test: [CMD, python, -m, qkdnet_cli.probe, /service]
@@ -135,7 +140,8 @@ services:
     cap_drop: [ALL]
     security_opt: [no-new-privileges:true]
     restart: unless-stopped
-    volumes: [bob-redis:/service]
+    volumes:
+      - {type: volume, source: bob-redis, target: /service}
     mem_limit: 1012m
     healthcheck:
       test: [CMD-SHELL, REDISCLI_AUTH=$$(cat /service/password) redis-cli ping | grep -q PONG]

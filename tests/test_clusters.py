@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import rsa
 from ruamel.yaml import YAML
 
 from containers import IMAGE, REDIS_IMAGE, Docker
@@ -37,6 +37,8 @@ def test_each_container_gets_only_its_own_secret_and_a_change_touches_only_its_o
     def services():
         return YAML(typ="safe").load(render("swarm", tmp_path, AWKWARD))["services"]
 
+    (tmp_path / "out/secrets").mkdir(parents=True)
+    (tmp_path / "out/secrets/mine").touch(0o600)
     before = services()
     assert before["no"]["deploy"]["placement"]["constraints"] == ["node.hostname == lab-1"]
     assert "ports" not in before["manager"]
@@ -49,6 +51,7 @@ def test_each_container_gets_only_its_own_secret_and_a_change_touches_only_its_o
     assert services() == before
     qkdnet("renew", "no", "--state", tmp_path / "out/state", check=True)
     assert [name for name, service in services().items() if service != before[name]] == ["no"]
+    assert len(list((tmp_path / "out/secrets").iterdir())) == len(names) + 1
 
 
 def test_a_restart_keeps_a_volume_and_a_new_bundle_updates_it(tmp_path):
@@ -62,10 +65,22 @@ def test_a_restart_keeps_a_volume_and_a_new_bundle_updates_it(tmp_path):
     unpack(bundle, links.parent)
     assert links.read_text() == "second"
 
+    request = links.with_name("reset-requested")
+    for content, order, is_new in (
+        ("third", "1", True),
+        ("fourth", "1", False),
+        ("fifth", "2", True),
+    ):
+        bundle.write_text(json.dumps({"links.json": content, request.name: order}))
+        unpack(bundle, links.parent)
+        assert request.exists() == is_new
+        request.unlink(missing_ok=True)
+
 
 @pytest.fixture
 def swarm(tmp_path):
     docker = Docker(tmp_path)
+    docker.project += "-stack"
     needs(os.environ.get("QKDNET_TEST_SWARM"), "QKDNET_TEST_SWARM=1, to make this Docker a Swarm")
     docker.build_image()
     with contextlib.ExitStack() as undo:
@@ -106,7 +121,7 @@ def kubectl(tmp_path):
         f"{', '.join(programs)}, on the path or in QKDNET_KUBERNETES_BIN",
     )
     token, key = os.urandom(16).hex(), tmp_path / "accounts.key"
-    key.write_text(certificates.key_pem(ec.generate_private_key(ec.SECP256R1())))
+    key.write_text(certificates.key_pem(rsa.generate_private_key(65537, 2048)))
     (tmp_path / "tokens").write_text(f"{token},tester,1,system:masters\n")
     store, peers, port = (
         f"http://127.0.0.1:{free_port()}",
@@ -155,6 +170,7 @@ def test_a_real_api_server_accepts_the_manifests_under_the_restricted_policy(kub
     assert pods["no"]["nodeSelector"] == {"kubernetes.io/hostname": "lab-1"}
 
     qkdnet("revoke", "no-app", "--state", tmp_path / "out/state", check=True)
-    assert kubectl(*apply, render("kubernetes", tmp_path, AWKWARD)).returncode == 0
+    grown = AWKWARD.replace("links:", "  more: {}\nlinks:\n  - between: [no, more]")
+    assert kubectl(*apply, render("kubernetes", tmp_path, grown)).returncode == 0
     manifests.write_text(manifests.read_text().replace("runAsNonRoot: true", "runAsNonRoot: false"))
     assert "violate PodSecurity" in kubectl(*apply, manifests).stderr

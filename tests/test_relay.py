@@ -132,6 +132,13 @@ def test_a_quota_stops_one_application_and_not_its_neighbour(ring):
     assert len(ring.draw("a-app", "c-app", number=10)) == 10
 
 
+def test_a_request_too_large_for_any_route_does_not_refuse_smaller_ones(ring):
+    with ring.client("a-2", "c-app") as large, ring.client("a-app", "c-app") as small:
+        for _ in range(3):
+            assert "ask for fewer" in large.get("enc_keys?size=65536").json()["message"]
+            assert small.get("enc_keys?size=2560").status_code == 200
+
+
 def test_only_a_neighbour_can_use_the_mesh_routes(ring):
     url = ring.endpoints["nodes"]["a"]["kme"]
 
@@ -156,3 +163,17 @@ def test_a_network_without_pre_shared_keys_holds_no_secret_for_any_pair(ring):
     refusal = ring.manager.patch("/api/links/a-b", json={"auth": "wegman-carter"})
     assert (refusal.status_code, "pre_shared_keys" in refusal.text) == (400, True)
     assert ring.exchange("a-b", auth="falcon-512")["outcome"] == "key"
+
+
+def test_stock_that_a_revoked_node_relayed_is_never_issued(ring):
+    def stock():
+        (route,) = (r for r in ring.routes() if r["source"] + r["destination"] == "ac")
+        return None if route["in_use"] else route["available_bits"]
+
+    eventually(stock)
+    qkdnet("revoke", "b", "--state", ring.state, check=True)
+    eventually(lambda: stock() == 0)
+    assert ring.try_draw("b-app", "a-app") is None
+    eventually(lambda: ring.route_taken("a", "c") == LONG)
+    qkdnet("renew", "b", "--state", ring.state, check=True)
+    eventually(lambda: ring.route_taken("a", "c") == SHORT)

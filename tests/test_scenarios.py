@@ -46,7 +46,7 @@ def test_an_outage_runs_from_the_first_refusal_to_the_next_key():
 @pytest.mark.anyio
 async def test_a_load_catches_keys_that_repeat_or_differ():
     class BrokenKme:
-        drawn = iter([b"1", b"1", b"2"])
+        drawn = iter([b"0", b"1", b"1", b"2"])
 
         async def get_keys(self, *_, **__):
             return [Key("id", next(self.drawn))]
@@ -55,9 +55,9 @@ async def test_a_load_catches_keys_that_repeat_or_differ():
             return [Key("id", b"1")]
 
     application = Application(Load(master="a", slave="b"), (BrokenKme(),) * 2, lambda: 0, set())
-    for _ in range(3):
+    for _ in range(4):
         await application._request()
-    assert application.result.keys == {"equal": 1, "repeated": 1, "different": 1}
+    assert application.result.keys == {"equal": 1, "repeated": 2, "different": 1}
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +92,23 @@ title: <b>Cuts</b>
     report = (tmp_path / "out/report.html").read_text()
     assert (report.count("<svg"), "<b>" in report, "d is killed" in report) == (3, False, True)
     assert settings(ring) == before
+
+
+def test_events_that_touch_or_overlap_leave_nothing_behind(ring, tmp_path):
+    events = """\
+  - {at_s: 0.5, for_s: 1, link: a-b, set: {fault: tamper, eve: {attack: intercept-resend}}}
+  - {at_s: 1.5, for_s: 1, link: a-b, set: {fault: classical-cut}}
+  - {at_s: 1, for_s: 2, link: a-b, set: {fault: fibre-cut, eve: {fraction: 0.9}}}
+"""
+    (tmp_path / "s.yaml").write_text(START.replace("12", "600") + events)
+    command = [QKDNET, "scenario", "s.yaml", "--state", ring.state, "--out", "."]
+    before = settings(ring)
+    with subprocess.Popen(command, cwd=tmp_path) as process:
+        try:
+            eventually(lambda: settings(ring) != before)
+            eventually(lambda: settings(ring) == before)
+        finally:
+            process.terminate()
 
 
 def test_an_interrupted_scenario_repairs_its_links_and_keeps_its_results(ring, tmp_path):

@@ -9,6 +9,7 @@ from qkdnet._network.model import Network
 from qkdnet._service.config import ServiceFolder
 
 LOOPBACK = "127.0.0.1"
+CLUSTER_MARK = "for-a-cluster"  # in a state folder that no service reads
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class Layout:
 
 def node_folder(state: Path, name: str) -> ServiceFolder:
     return ServiceFolder(state / "nodes" / slug(name))
+
+
+def effect(state: Path, otherwise: str) -> str:
+    """When a change to the state folder reaches the services."""
+    if (state / CLUSTER_MARK).exists():
+        return "The cluster knows nothing of it until you run `qkdnet deploy` again and apply that"
+    return otherwise
 
 
 def ports_needed(network: Network) -> int:

@@ -173,7 +173,7 @@ def reset(
 ) -> None:
     """Empty a node's pools and start them anew, as is needed after restoring its store."""
     from qkdnet._service.config import StateError
-    from qkdnet_cli.layout import node_folder
+    from qkdnet_cli.layout import effect, node_folder
 
     with explaining():
         folder = node_folder(state, node)
@@ -182,8 +182,9 @@ def reset(
                 f"{state} has no node '{node}'; check the name and --state. For containers: "
                 "docker compose run --rm provision qkdnet reset NODE --state /state"
             )
-        folder.reset_request.touch()
-    print(f"{node} will empty its pools: within a second if it runs, or else when it starts.")
+        folder.request_reset()
+    when = effect(state, "It does so within a second if it runs, or else when it starts")
+    print(f"{node} will empty its pools. {when}.")
 
 
 @app.command()

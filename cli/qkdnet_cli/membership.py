@@ -1,7 +1,12 @@
 """`qkdnet revoke` and `qkdnet renew`, on a network that may be running."""
 
+import contextlib
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.x509.oid import NameOID
 
 from qkdnet._network.fields import suggest
 from qkdnet._service.config import NodeConfig, ServiceFolder, StateError
@@ -9,7 +14,7 @@ from qkdnet._service.identity import DEMONSTRATION_PREFIX, Identity
 from qkdnet_cli.access import client_files
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.deploy.containers import ACCESS, STATE
-from qkdnet_cli.layout import node_folder
+from qkdnet_cli.layout import effect, node_folder
 from qkdnet_cli.provisioning import enrol
 
 
@@ -18,7 +23,8 @@ def revoke(state: Path, name: str) -> str:
     root.revoke(identity)
     for folder in _node_folders(state):
         root.tell(folder)
-    return f"The {_title(identity)} is revoked. Running nodes know within a second."
+    when = effect(state, "Running nodes know within a second")
+    return f"The {_title(identity)} is revoked. {when}."
 
 
 def renew(state: Path, name: str) -> str:
@@ -32,9 +38,9 @@ def renew(state: Path, name: str) -> str:
     else:
         folder = node_folder(state, identity.name)
         if was_revoked:
-            folder.reset_request.touch()
+            folder.request_reset()
         enrol(authority, folder, NodeConfig.load(folder.config), afresh=True)
-        consequence = "If it runs, it restarts to use them"
+        consequence = effect(state, "If it runs, it restarts to use them")
     for folder in _node_folders(state):
         authority.root.tell(folder)
     return f"The {_title(identity)} has new certificates. {consequence}."
@@ -50,6 +56,7 @@ def _identify(state: Path, name: str) -> Identity:
     for config in (NodeConfig.load(folder.config) for folder in _node_folders(state)):
         saes = (sae for sae in config.own_saes if not sae.startswith(DEMONSTRATION_PREFIX))
         known |= {Identity("node", config.name), *(Identity("sae", sae) for sae in saes)}
+    known |= set(_certified_saes(ACCESS if state == STATE else state))
     if not known:
         raise StateError(
             f"{state} holds no network; pass its --state. For containers: "
@@ -63,6 +70,14 @@ def _identify(state: Path, name: str) -> Identity:
         names = sorted(identity.name for identity in known)
         raise StateError(f"there is no node or SAE '{name}'; {suggest(name, names)}")
     return found[0]
+
+
+def _certified_saes(access: Path) -> Iterator[Identity]:
+    """Also those that have since been taken out of the network file."""
+    for path in access.glob("saes/*.pem"):
+        with contextlib.suppress(ValueError):
+            subject = x509.load_pem_x509_certificate(path.read_bytes()).subject
+            yield Identity("sae", str(subject.get_attributes_for_oid(NameOID.COMMON_NAME)[0].value))
 
 
 def _title(identity: Identity) -> str:

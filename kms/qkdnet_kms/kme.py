@@ -52,7 +52,7 @@ class Kme:
             raise Refusal(400, f"there is no SAE '{other_sae[:80]}' in this network")
         if other_sae == own_sae:
             raise Refusal(400, "the path must name the other SAE, not the caller")
-        for role, name in (("sae", other_sae), ("node", home)):
+        for role, name in (("sae", other_sae), ("node", home), ("node", self.node)):
             if self.members.revocations.bars(role, name):
                 raise Refusal(400, f"'{name}' is revoked")
         return home

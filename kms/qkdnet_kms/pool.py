@@ -232,6 +232,22 @@ class Pool(Generic[L]):
         while (expiry := self._expiry()).is_due(self._ledger.state):
             await self._ledger.transact(expiry.sweep)
 
+    async def discard_stock_from_before(self, revocations: int) -> None:
+        """It counts as issued, so the peer's copy expires like a key that nobody fetched."""
+
+        async def discard(transaction: Transaction) -> None:
+            lane = self._lane(transaction)
+            if epoch := lane.epoch:
+                stock = Span(epoch.out_leased, epoch.out_confirmed)
+                await Stream(transaction, epoch.outbound).erase([stock])
+                epoch.out_leased = stock.end
+            lane.revocations = revocations
+
+        if self._lane().revocations < revocations:
+            async with self._leasing:
+                self._lease = _Lease()
+                await self._ledger.transact(discard)
+
     async def reset(self) -> None:
         await self._ledger.erase()
 

@@ -55,6 +55,7 @@ class Lane(msgspec.Struct):
     deposited: int = 0
     discarded: int = 0
     expired: int = 0
+    revocations: int = 0  # all of its stock is from after this many nodes were revoked
 
     @property
     def epochs(self) -> list[Epoch]:

@@ -6,7 +6,14 @@ import time
 from qkdnet._auth import trust
 from qkdnet._auth.methods import AuthenticationError
 from qkdnet._auth.trust import Membership, Revocations
-from qkdnet._service.config import Enrolment, Homes, NodeConfig, RevocationsFile, ServiceFolder
+from qkdnet._service.config import (
+    Enrolment,
+    Homes,
+    NodeConfig,
+    RevocationsFile,
+    ServiceFolder,
+    StateError,
+)
 from qkdnet._service.identity import demonstration_sae
 
 
@@ -28,6 +35,12 @@ class Directory:
 
     def is_revoked(self, node: str) -> bool:
         return self.revocations.bars("node", node)
+
+    @property
+    def nodes_revoked(self) -> int:
+        """How often that has happened."""
+        generations = self.revocations.generations.items()
+        return sum(count for holder, count in generations if holder.startswith("node/"))
 
     def member(self, node: str) -> Membership:
         if not (member := self.members.get(node)):
@@ -56,10 +69,16 @@ class Directory:
                 logging.info("revoked: %s", ", ".join(sorted(self.revocations.barred)) or "nobody")
 
     def reread_revocations(self) -> None:
-        changed_at = self._folder.revocations.stat().st_mtime_ns
-        if changed_at != self._revocations_read_at:
-            self._revocations_read_at = changed_at
-            self.adopt(RevocationsFile.load(self._folder.revocations).signed)
+        path = self._folder.revocations
+        try:
+            if (changed_at := path.stat().st_mtime_ns) != self._revocations_read_at:
+                self._revocations_read_at = changed_at
+                self.adopt(RevocationsFile.load(path).signed)
+        except (FileNotFoundError, StateError, AuthenticationError):
+            if not self.signed_revocations:
+                raise StateError(f"{path} is missing or damaged; start the network again") from None
+            logging.warning("%s was missing or damaged, and is written again", path)
+            RevocationsFile(signed=self.signed_revocations).save(path)
 
     def _check_standing(self, member: Membership) -> None:
         if self.revocations.voids("node", member.name, member.generation):

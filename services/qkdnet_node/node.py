@@ -19,7 +19,7 @@ from qkdnet._service.web import create_app, find_link, read_json, unrevoked_call
 from qkdnet_kms.etsi014 import etsi014_router
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.metrics import pool_metrics
-from qkdnet_kms.pairs import Pairs
+from qkdnet_kms.pairs import Pair, Pairs
 from qkdnet_kms.quota import Quotas
 from qkdnet_kms.skip import skip_router
 from qkdnet_kms.stores import Store, StoreUnavailable
@@ -88,8 +88,7 @@ class Node:
                 self.relays.announce_reset()
                 logging.info("the pools were reset")
             for name, pair in list(self._pairs.open.items()):
-                if self._directory.is_revoked(name) and pair.sent.pair_has_key:
-                    await pair.sent.reset()
+                await self._distrust_the_revoked(name, pair)
                 await pair.sent.sweep()
         except StoreUnavailable as error:
             problem = str(error)
@@ -97,6 +96,13 @@ class Node:
             logging.warning("key store: %s", problem or "available again")
         self._store_problem = problem
         return problem is None
+
+    async def _distrust_the_revoked(self, name: str, pair: Pair) -> None:
+        if any(map(self._directory.is_revoked, (name, self._config.name))):
+            if pair.sent.pair_has_key:
+                await pair.sent.reset()
+        elif not self._config.relay.end_to_end_kem:  # one of them may have relayed the stock
+            await pair.sent.discard_stock_from_before(self._directory.nodes_revoked)
 
     async def keep_tidy(self) -> None:
         while True:

@@ -6,12 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from qkdnet._network.model import Network
-from qkdnet._service.config import ServiceFolder
 from qkdnet._service.endpoints import ENDPOINTS_FILE
 from qkdnet_cli.access import grant_access
 from qkdnet_cli.deploy.containers import provision_services
 from qkdnet_cli.deploy.workloads import FOLDER, Workload, workloads
-from qkdnet_cli.layout import LOOPBACK, Address, container_layout
+from qkdnet_cli.layout import CLUSTER_MARK, LOOPBACK, Address, container_layout
 
 SECRETS = "/run/qkdnet"
 Secrets = dict[str, str]  # one container's, by file name
@@ -24,6 +23,7 @@ def provision_cluster(
     os.umask(0o077)
     state = state.resolve()
     authority = provision_services(network, state)
+    (state / CLUSTER_MARK).touch()
     kme_urls = {
         name: Address("", hosts.get(name) or LOOPBACK, published).url("https")
         for published, name in enumerate(network.nodes, start=port + 1)
@@ -52,5 +52,4 @@ def command(workload: Workload) -> list[str]:
 def _secrets(workload: Workload) -> Secrets:
     paths = sorted(path for path in workload.folder.rglob("*") if path.is_file())
     files = {str(path.relative_to(workload.folder)): path.read_text("utf-8") for path in paths}
-    ServiceFolder(workload.folder).reset_request.unlink(missing_ok=True)  # it is to happen once
     return {"bundle": json.dumps(files)} if workload.module else files

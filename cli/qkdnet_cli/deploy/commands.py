@@ -11,14 +11,24 @@ from qkdnet_cli.options import DEFAULT_PORT, File, explaining, read_network
 
 app = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
 
+
+def _image(name: str) -> str:
+    if not re.fullmatch(r"\w[\w./:@-]*", name):
+        raise typer.BadParameter(f"{name!r} is not the name of an image")
+    return name
+
+
 Port = Annotated[
     int, typer.Option(min=1, max=65000, help="The manager's port. The nodes' follow it.")
 ]
 Folder = Annotated[
     Path, typer.Option(help="The folder for it and its secrets. Keep it, privately.")
 ]
-Image = Annotated[str, typer.Option(help="The image from the Dockerfile, as every host pulls it.")]
-RedisImage = Annotated[str, typer.Option(help="Redis 7 or later.")]
+Image = Annotated[
+    str,
+    typer.Option(help="The image from the Dockerfile, as every host pulls it.", callback=_image),
+]
+RedisImage = Annotated[str, typer.Option(help="Redis 7 or later.", callback=_image)]
 
 
 @app.command()
@@ -73,6 +83,9 @@ def kubernetes(
     redis_image: RedisImage = "redis:8",
     port: Port = DEFAULT_PORT,
     namespace: Annotated[str, typer.Option(help="One for this network alone.")] = "qkdnet",
+    storage_gib: Annotated[
+        int, typer.Option(min=1, help="Each volume. It cannot change later.")
+    ] = 8,
 ) -> None:
     """Provision the network, and write Kubernetes manifests."""
     from qkdnet._service.files import write_private
@@ -81,10 +94,16 @@ def kubernetes(
 
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         raise typer.BadParameter("use lower-case letters, digits and -", param_hint="--namespace")
+    if namespace == "default" or namespace.startswith("kube-"):
+        raise typer.BadParameter(
+            "qkdnet sets its pod policy; name one of its own", param_hint="--namespace"
+        )
     network, manifests = read_network(file), out / "manifests.yml"
     with explaining():
         require_replaceable(manifests, "kubernetes")
-        text = render_kubernetes(network, out, port, image, redis_image, namespace)
+        text = render_kubernetes(
+            network, out, port, image, redis_image, namespace, f"{storage_gib}Gi"
+        )
         write_private(manifests, text)
     forwards = (
         f"kubectl -n {namespace} port-forward service/{w.name} {w.published}:{w.ports[0]} &"

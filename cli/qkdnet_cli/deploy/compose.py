@@ -7,7 +7,15 @@ from typing import Any
 from qkdnet._network.model import Network
 from qkdnet._service.endpoints import CONTAINER_ACCESS
 from qkdnet_cli.deploy.containers import ACCESS, NETWORK_FILE, STATE
-from qkdnet_cli.deploy.workloads import FOLDER, PROBE, SERVICE_USER, Workload, as_yaml, workloads
+from qkdnet_cli.deploy.workloads import (
+    FOLDER,
+    PROBE,
+    SERVICE_USER,
+    Workload,
+    as_yaml,
+    mount,
+    workloads,
+)
 from qkdnet_cli.layout import LOOPBACK
 
 _HOST_ACCESS = "${PWD:-.}/" + CONTAINER_ACCESS
@@ -33,7 +41,7 @@ def render_compose(
         "volumes": [
             _bind(_relative(network_file, folder), NETWORK_FILE) | {"read_only": True},
             _bind(_HOST_ACCESS, ACCESS) | {"bind": {"create_host_path": True}},
-            *(f"{volume}:{path}" for volume, path in volumes.items()),
+            *(mount(volume, path) for volume, path in volumes.items()),
         ],
     }
     services = {c.name: _service(c) if c.module else _redis(c) for c in containers}
@@ -76,7 +84,7 @@ def _confined(workload: Workload, command: list[str], probe: list[str]) -> dict[
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges:true"],
         "restart": "unless-stopped",
-        "volumes": [f"{workload.name}:{FOLDER}"],
+        "volumes": [mount(workload.name, FOLDER)],
         "mem_limit": f"{workload.memory_mib}m",
         "healthcheck": {
             "test": probe,

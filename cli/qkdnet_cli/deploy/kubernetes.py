@@ -17,7 +17,13 @@ _LONGEST_SET_NAME = 52  # Kubernetes adds 11 characters to it, in a label that h
 
 
 def render_kubernetes(
-    network: Network, out: Path, port: int, image: str, redis_image: str, namespace: str
+    network: Network,
+    out: Path,
+    port: int,
+    image: str,
+    redis_image: str,
+    namespace: str,
+    storage: str,
 ) -> str:
     nodes = {}
     for name, node in network.nodes.items():
@@ -29,7 +35,9 @@ def render_kubernetes(
     manifests = [
         manifest
         for workload, files in provisioned.items()
-        for manifest in _manifests(workload, files, image if workload.module else redis_image)
+        for manifest in _manifests(
+            workload, files, image if workload.module else redis_image, storage
+        )
     ]
     for manifest in manifests:
         manifest["metadata"]["namespace"] = namespace
@@ -40,7 +48,7 @@ def render_kubernetes(
     )
 
 
-def _manifests(workload: Workload, files: Secrets, image: str) -> Iterator[Manifest]:
+def _manifests(workload: Workload, files: Secrets, image: str, storage: str) -> Iterator[Manifest]:
     name = workload.name
     yield _manifest("v1", "Secret", name, stringData=files)
     ports = [{"name": f"port-{port}", "port": port} for port in workload.ports]
@@ -48,8 +56,8 @@ def _manifests(workload: Workload, files: Secrets, image: str) -> Iterator[Manif
     # A StatefulSet never runs two of a pod, and two processes must not serve one pool.
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     set_name = name if len(name) <= _LONGEST_SET_NAME else f"{name[:40]}-{digest}"
-    storage = {"storage": f"{2 * workload.memory_mib}Mi"}
-    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": storage}}
+    # This cannot change once it is applied, so it does not follow the network's settings.
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}}
     stateful = {
         "serviceName": name,
         "replicas": 1,

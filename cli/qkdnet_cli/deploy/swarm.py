@@ -1,13 +1,14 @@
 """Renders a network as a Docker Swarm stack."""
 
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
 from qkdnet._network.model import Network
 from qkdnet._service.files import write_private
 from qkdnet_cli.deploy.cluster import SECRETS, command, provision_cluster
-from qkdnet_cli.deploy.workloads import FOLDER, PROBE, SERVICE_USER, Workload, as_yaml
+from qkdnet_cli.deploy.workloads import FOLDER, PROBE, SERVICE_USER, Workload, as_yaml, mount
 
 
 def render_swarm(
@@ -29,9 +30,9 @@ def render_swarm(
             secrets[name] = {"file": f"./secrets/{name}", "name": name}
             service["secrets"].append({"source": name, "target": f"{SECRETS}/{target}"})
         services[workload.name] = service
-    for path in (out / "secrets").iterdir():
-        if path.name not in secrets:
-            path.unlink()
+    if (stack := out / "stack.yml").exists():
+        for name in set(re.findall(r"\./secrets/([\w-]+)", stack.read_text())) - secrets.keys():
+            (out / "secrets" / name).unlink(missing_ok=True)
     private = {w.redis: {"internal": True} for w in provisioned if w.redis}
     document = {
         "version": "3.9",
@@ -63,7 +64,7 @@ def _confined(workload: Workload, folder: str, probe: list[str]) -> dict[str, An
         "command": command(workload),
         "read_only": True,
         "cap_drop": ["ALL"],
-        "volumes": [f"{workload.name}:{folder}", {"type": "tmpfs", "target": "/tmp"}],
+        "volumes": [mount(workload.name, folder), {"type": "tmpfs", "target": "/tmp"}],
         "secrets": [],
         "healthcheck": {"test": probe, "interval": "5s", "start_period": "60s"},
         "deploy": {

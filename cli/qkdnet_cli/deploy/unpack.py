@@ -15,8 +15,13 @@ def unpack(bundle: Path, folder: Path) -> None:
     content, stamp = bundle.read_bytes(), folder / "unpacked"
     digest = hashlib.sha256(content).hexdigest()
     if not (stamp.exists() and stamp.read_text() == digest):
-        ServiceFolder(folder).homes.unlink(missing_ok=True)
-        for name, text in json.loads(content).items():
+        own, files = ServiceFolder(folder), json.loads(content)
+        own.homes.unlink(missing_ok=True)
+        # An order to reset stays in every later bundle, and is to be carried out once.
+        order, last_order = files.pop(own.reset_request.name, None), folder / "last-reset"
+        if order and not (last_order.exists() and last_order.read_text() == order):
+            files |= {own.reset_request.name: order, last_order.name: order}
+        for name, text in files.items():
             write_private(folder / name, text)
         write_private(stamp, digest)
 

@@ -72,6 +72,11 @@ def workloads(network: Network, state: Path, port: int) -> list[Workload]:
     return found
 
 
+def mount(volume: str, target: Path | str) -> dict[str, str]:
+    """In the short form, Docker would take a volume named `c` for a Windows drive."""
+    return {"type": "volume", "source": volume, "target": str(target)}
+
+
 def as_yaml(platform: str, *documents: dict[str, Any]) -> str:
     writer, text = YAML(), io.StringIO()
     writer.indent(mapping=2, sequence=4, offset=2)

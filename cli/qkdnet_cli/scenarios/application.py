@@ -7,12 +7,22 @@ import re
 import time
 from collections.abc import Callable
 
-from qkdnet import AsyncKeyClient, Key, KeyNotFound, KeyServiceError, KmeUnreachable, OutcomeUnknown
+from qkdnet import (
+    AsyncKeyClient,
+    BadRequest,
+    Key,
+    KeyNotFound,
+    KeyServiceError,
+    KmeUnreachable,
+    NotAuthorised,
+    OutcomeUnknown,
+)
 from qkdnet_cli.scenarios.definition import Load
 from qkdnet_cli.scenarios.results import LoadResult, Verdict
 
 _MOST_REQUESTS_AT_ONCE = 64
 _MOST_FETCHES_AT_ONCE = 16
+_FETCHES_TO_A_REPEAT = 10  # about one in this many is tried again, and must be refused
 
 
 class Application:
@@ -74,13 +84,25 @@ class Application:
         while time.monotonic() < self.gives_up_at:
             try:
                 fetched = await self._far.fetch_keys(self._load.master, [key.id for key in keys])
+                if len(
+                    self.result.served_at
+                ) % _FETCHES_TO_A_REPEAT == 1 and await self._comes_again(keys):
+                    return ["repeated"] * len(keys)
                 return [self._verdict(*pair) for pair in zip(keys, fetched, strict=True)]
             except KeyNotFound:
                 return ["reply lost" if may_have_gone else "missing"] * len(keys)
+            except (BadRequest, NotAuthorised):
+                return ["missing"] * len(keys)
             except KeyServiceError as error:
                 may_have_gone |= isinstance(error, OutcomeUnknown)
                 await asyncio.sleep(0.25)
         return ["unreachable"] * len(keys)
+
+    async def _comes_again(self, keys: list[Key]) -> bool:
+        try:
+            return bool(await self._far.fetch_keys(self._load.master, [keys[0].id]))
+        except KeyServiceError:
+            return False
 
     def _verdict(self, drawn: Key, fetched: Key) -> Verdict:
         digest = hashlib.blake2b(drawn.value, digest_size=16).digest()

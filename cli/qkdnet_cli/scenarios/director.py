@@ -4,12 +4,15 @@ import asyncio
 import contextlib
 import sys
 import time
+from collections.abc import Awaitable
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from pydantic import ValidationError
 
-from qkdnet._network.model import Network
+from qkdnet._network.model import Link, Network, patched
+from qkdnet._network.problems import explain
 from qkdnet.testing import RunningNetwork
 from qkdnet_cli.access import manager_options
 from qkdnet_cli.scenarios.application import Application
@@ -27,6 +30,8 @@ class Director:
         self._homes = {sae: name for name, node in network.nodes.items() for sae in node.saes}
         self._manager = httpx.AsyncClient(**manager_options(live))
         self._applications: dict[str, Application] = {}
+        self._baseline: dict[str, Link] = {}
+        self._active: dict[int, Event] = {}  # in the order of their starts
         self._over = asyncio.Event()
         self._started = time.monotonic()
         self._result = Rehearsal(
@@ -50,15 +55,14 @@ class Director:
                 ]
                 self._applications[name] = Application(load, (near, far), self._now, seen)
                 self._result.loads[name] = self._applications[name].result
-            touched = {event.link for event in self._scenario.events}
-            before = {
-                link["id"]: link for link in await self._get("links") if link["id"] in touched
-            }
+            links = await self._get("links")
+            self._baseline = {link["id"]: Link.model_validate(link["chosen"]) for link in links}
             await self._play_all()
-            for event in self._scenario.events:
-                if event.link:
-                    with contextlib.suppress(httpx.HTTPError):
-                        await self._patch(event.link, _as_in(before[event.link], event))
+            self._active.clear()
+            for link_id in sorted({event.link for event in self._scenario.events if event.link}):
+                repair = Happening(at_s=self._now(), what=f"{link_id} gets its settings back")
+                await self._attempt(repair, self._settle_link(link_id))
+                self._result.events += [repair] if repair.problem else []
         return self._result
 
     async def _play_all(self) -> None:
@@ -66,8 +70,7 @@ class Director:
         async with asyncio.TaskGroup() as group:
             for application in self._applications.values():
                 group.create_task(application.run())
-            for event in self._scenario.events:
-                group.create_task(self._play(event))
+            group.create_task(self._play_events())
             group.create_task(self._watch())
             self._result.complete = await self._reaches(self._scenario.duration_s)
             self._result.seconds = self._now()
@@ -75,41 +78,65 @@ class Director:
             for application in self._applications.values():
                 application.stop(_SECONDS_FOR_LAST_FETCHES)
 
-    async def _play(self, event: Event) -> None:
-        if not await self._reaches(event.at_s):
-            return
-        happening = Happening(at_s=self._now(), what=str(event))
-        self._result.events.append(happening)
-        print(f"{happening.at_s:6.1f} s  {happening.what}", file=sys.stderr)
-        try:
-            undo = await self._begin(event)
-            if event.for_s and await self._reaches(event.at_s + event.for_s):
-                happening.until_s = self._now()
-                if undo:
-                    await self._begin(undo)
-        except httpx.HTTPError as error:
-            refusal = (
-                error.response.json()["message"]
-                if isinstance(error, httpx.HTTPStatusError)
-                else None
-            )
-            happening.problem = refusal or "the manager does not answer"
-            print(f"          it failed: {happening.problem}", file=sys.stderr)
+    async def _play_events(self) -> None:
+        """In order, ends before starts. Where events overlap, the later one wins while it lasts."""
+        events = dict(enumerate(self._scenario.events))
+        starts = [(event.at_s, True, number) for number, event in events.items()]
+        ends = [(e.at_s + e.for_s, False, number) for number, e in events.items() if e.for_s]
+        happenings: dict[int, Happening] = {}
+        for moment, is_start, number in sorted(starts + ends):
+            if not await self._reaches(moment):
+                return
+            event = events[number]
+            if is_start:
+                self._active[number] = event
+                happenings[number] = Happening(at_s=self._now(), what=str(event))
+                self._result.events.append(happenings[number])
+                print(f"{self._now():6.1f} s  {event}", file=sys.stderr)
+            else:
+                del self._active[number]
+                happenings[number].until_s = self._now()
+            if event.link:
+                await self._attempt(happenings[number], self._settle_link(event.link))
+            elif event.load:
+                rates = [
+                    e.requests_per_second for e in self._active.values() if e.load == event.load
+                ]
+                usual = self._scenario.load[event.load].requests_per_second
+                self._applications[event.load].rate = [usual, *rates][-1] or 0.0
+            elif is_start:
+                await self._attempt(happenings[number], self._kill(event))
 
-    async def _begin(self, event: Event) -> Event | None:
-        """Returns the event that undoes it."""
-        if event.link:
-            before = await self._get(f"links/{quote(event.link, safe='')}")
-            await self._patch(event.link, event.changes)
-            return event.model_copy(update={"set": _as_in(before, event)})
-        if event.load:
-            application = self._applications[event.load]
-            undo = event.model_copy(update={"requests_per_second": application.rate})
-            application.rate = event.requests_per_second or 0.0
-            return undo
+    async def _settle_link(self, link_id: str) -> None:
+        """Gives a link its first settings, with the changes of the events that now hold."""
+        link = self._baseline[link_id]
+        for event in (event for event in self._active.values() if event.link == link_id):
+            link = patched(link, event.changes)
+        chosen = link.model_dump(mode="json", exclude_unset=True)
+        changes = {}
+        for name in {n for e in self._scenario.events if e.link == link_id for n in e.changes}:
+            # None restores a default, and without it an earlier change would be merged in.
+            value, inner = chosen.get(name), getattr(link, name)
+            is_nested = isinstance(value, dict)
+            changes[name] = dict.fromkeys(dict(inner)) | chosen[name] if is_nested else value
+        path = f"links/{quote(link_id, safe='')}"
+        (await self._manager.patch(path, json=changes)).raise_for_status()
+
+    async def _kill(self, event: Event) -> None:
         seconds = min(event.for_s or 0.0, self._scenario.duration_s - event.at_s)
         path = f"nodes/{quote(event.kill or '', safe='')}/outage"
         (await self._manager.post(path, json={"seconds": seconds})).raise_for_status()
+
+    async def _attempt(self, happening: Happening, work: Awaitable[None]) -> None:
+        try:
+            return await work
+        except httpx.HTTPStatusError as refusal:
+            happening.problem = refusal.response.json()["message"]
+        except httpx.HTTPError:
+            happening.problem = "the manager does not answer"
+        except ValidationError as error:
+            happening.problem = str(explain(error.errors())[0])
+        print(f"{happening.what}: this failed, as {happening.problem}", file=sys.stderr)
         return None
 
     async def _watch(self) -> None:
@@ -149,20 +176,5 @@ class Director:
     async def _get(self, path: str) -> Any:
         return (await self._manager.get(path)).raise_for_status().json()
 
-    async def _patch(self, link_id: str, changes: dict[str, Any]) -> None:
-        path = f"links/{quote(link_id, safe='')}"
-        (await self._manager.patch(path, json=changes)).raise_for_status()
-
     def _now(self) -> float:
         return time.monotonic() - self._started
-
-
-def _as_in(link: dict[str, Any], event: Event) -> dict[str, Any]:
-    """The changes that put back what `event` sets. None restores a default."""
-    chosen = link["chosen"]
-    return {
-        name: {"preset": None, **chosen[name]}
-        if name == "device" and name in chosen
-        else chosen.get(name)
-        for name in event.changes
-    }

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 Verdict = Literal["equal", "different", "repeated", "missing", "reply lost", "unreachable"]
-VIOLATIONS: tuple[Verdict, ...] = ("different", "repeated", "missing")
+VIOLATIONS: tuple[Verdict, ...] = ("different", "repeated", "missing", "unreachable")
 
 
 class LoadResult(BaseModel):

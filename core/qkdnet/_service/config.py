@@ -1,5 +1,6 @@
 """A service's folder: all that it is told, and the only secrets that it can read."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -154,6 +155,9 @@ class ServiceFolder:
     @property
     def reset_request(self) -> Path:
         return self.path / "reset-requested"
+
+    def request_reset(self) -> None:
+        write_private(self.reset_request, os.urandom(8).hex())
 
     def demonstration(self, node: str) -> "ServiceFolder":
         """In the manager's folder: the certificate of the dashboard's own SAE at that node."""

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import time
+from typing import NamedTuple
 
 from qkdnet import Key
 from qkdnet._network.model import Relay
@@ -13,7 +14,7 @@ from qkdnet_kms.ledger import Declined
 from qkdnet_kms.pool import Backlog, Shortage, TooLarge
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node.mesh.courier import Courier, Undelivered
-from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES, Failure
+from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES
 from qkdnet_node.mesh.topology import Hop
 
 _SECONDS_A_REQUEST_WAITS = 3.0
@@ -26,6 +27,19 @@ _MOST_PATHS_TRIED = 6
 _LEAST_STOCK_BYTES = 256  # a transfer's tags cost 32 bytes a link, so small ones are wasteful
 
 
+class _Avoided(NamedTuple):
+    """A link that has failed. One that is only low is still good for `supply` bytes."""
+
+    until: float
+    reason: str
+    supply: int = -1
+
+
+class _TooNarrow(Exception):
+    def __init__(self, hop: Hop, supply: int) -> None:
+        self.hop, self.supply = hop, supply
+
+
 class Stocker:
     def __init__(self, destination: str, courier: Courier, settings: Relay) -> None:
         self._destination, self._courier, self._settings = destination, courier, settings
@@ -33,7 +47,8 @@ class Stocker:
         self._wake = asyncio.Event()
         self._attempted = asyncio.Event()
         self._waiting: list[int] = []  # the sizes of requests
-        self._avoided: dict[Hop, tuple[float, Failure]] = {}
+        self._avoided: dict[Hop, _Avoided] = {}
+        self._smallest_refused = 0  # `_problem` is no answer to a smaller request
         self._recent_bytes, self._used_at = 0.0, -math.inf
         self._must_report = True  # the destination frees nothing until it hears what was issued
         self._report_at, self._asked_at = 0.0, -math.inf
@@ -45,7 +60,7 @@ class Stocker:
         self._asked_at, has_waited = time.monotonic(), False
         deadline = self._asked_at + _SECONDS_A_REQUEST_WAITS
         while not (keys := await self._from_stock(master, slave, count, size)):
-            if has_waited and self._problem:
+            if has_waited and self._problem and count * size >= self._smallest_refused:
                 raise Shortage(self._problem)
             await self._wait_for_attempt(count * size, deadline)
             has_waited = True
@@ -129,6 +144,7 @@ class Stocker:
 
     async def _attempt(self) -> None:
         self._report_at = time.monotonic() + _REPORT_SECONDS
+        self._smallest_refused = 0
         try:
             problem = await self._try_paths()
         except (Declined, StoreUnavailable) as error:
@@ -140,28 +156,40 @@ class Stocker:
 
     async def _try_paths(self) -> str | None:
         """A failure names the link at fault, so the next path avoids it before any advert comes."""
-        now = time.monotonic()
-        self._avoided = {hop: why for hop, why in self._avoided.items() if why[0] > now}
-        for _ in range(_MOST_PATHS_TRIED):
-            path = self._courier.topology.route(
-                self._destination, self._shortfall(), self._settings.max_hops, self._avoided
-            )
-            if not path:
+        now, causes = time.monotonic(), {}
+        self._avoided = {hop: why for hop, why in self._avoided.items() if why.until > now}
+        for tried in range(_MOST_PATHS_TRIED + 1):
+            causes = {hop: why for hop, why in self._avoided.items() if why.supply < self._least()}
+            route = self._courier.topology.route
+            path = route(self._destination, self._shortfall(), self._settings.max_hops, causes)
+            if not path or tried == _MOST_PATHS_TRIED:
                 break
             try:
                 await self._refill(path)
                 return None
+            except _TooNarrow as narrow:
+                until = time.monotonic() + _SECONDS_AVOIDED["drained"]
+                reason = f"a link has too little key ({8 * narrow.supply} bits)"
+                self._avoided[narrow.hop] = _Avoided(until, reason, narrow.supply)
             except Undelivered as error:
                 if not (failure := error.failure).hop:
                     return failure.reason
                 until = time.monotonic() + _SECONDS_AVOIDED.get(failure.kind, 0.0)
-                self._avoided[failure.hop] = until, failure
-        causes = [
-            f"from '{near}' to '{far}', {failure.reason}"
-            for (near, far), (_, failure) in self._avoided.items()
+                self._avoided[failure.hop] = _Avoided(until, failure.reason)
+        said = [f"from '{near}' to '{far}', {why.reason}" for (near, far), why in causes.items()][
+            :3
         ]
-        cause = "; ".join(causes[:3]) or "no chain of working links leads there"
+        if (widest := max((why.supply for why in causes.values()), default=0)) > 0:
+            self._smallest_refused = self._pool.stock() + widest + 1
+            said += ["ask for fewer, or wait"]
+        cause = "; ".join(said) or "no chain of working links leads there"
         return f"no route to '{self._destination}': {cause}"
+
+    def _least(self) -> int:
+        """The smallest block that would be of use."""
+        if not self._waiting:
+            return min(self._shortfall(), 2 * _LEAST_STOCK_BYTES)
+        return min(max(1, min(self._waiting) - self._pool.stock()), MOST_BLOCK_BYTES)
 
     async def _refill(self, path: tuple[str, ...]) -> None:
         self._must_report = False
@@ -173,17 +201,13 @@ class Stocker:
         if not (wanted := self._shortfall()):
             return
         # Pads spent before a drained link would be lost, so the narrowest link is asked first.
-        supply = min(supplies, default=MOST_BLOCK_BYTES)
-        stock = self._pool.stock()
-        least = min(max(1, min(self._waiting, default=0) - stock), MOST_BLOCK_BYTES)
-        if supply < (least if self._waiting else min(wanted, 2 * _LEAST_STOCK_BYTES)):
+        supply, stock = min(supplies, default=MOST_BLOCK_BYTES), self._pool.stock()
+        if supply < self._least():
             place = supplies.index(supply)
-            reason = f"a link has too little key ({8 * supply} bits)"
-            raise Undelivered(Failure("drained", reason, (path[place], path[place + 1])))
-        # What nobody waits for yet takes at most half, which leaves key for the link's other users.
-        share = max(
-            sum(self._waiting) - stock, least, supply // 2 if supply < MOST_BLOCK_BYTES else supply
-        )
+            raise _TooNarrow((path[place], path[place + 1]), supply)
+        # Beyond the requests that this path can meet, it takes at most half, for the links' others.
+        due = sum(size for size in self._waiting if size <= stock + supply) - stock
+        share = max(due, self._least(), supply // 2 if supply < MOST_BLOCK_BYTES else supply)
         await self._courier.transfer(path, min(wanted, share, supply))
         if path != self._path:
             logging.info("relaying by %s", " > ".join(path), extra={"path": path})
