@@ -15,9 +15,9 @@ from qkdnet._auth.kem import KemAuthenticator
 from qkdnet._auth.methods import AuthenticationError, PreSharedKey
 from qkdnet._auth.session import Initiator, Responder
 from qkdnet._auth.wegman_carter import WegmanCarter
+from qkdnet._planning.simulation import simulate
 from qkdnet._protocol import messages as m
 from qkdnet._protocol.transcript import RoundAborted, RoundContext, Transcript
-from qkdnet_cli.simulation import simulate
 
 SCHEDULES = ["once", "per-stage", "per-message"]
 

@@ -8,7 +8,7 @@ import pytest
 from harness import link, within_five_sigma
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.quantum import Train
-from qkdnet_channel.circuits import circuit_for
+from qkdnet_channel.circuits import Design, circuit_for
 from qkdnet_channel.fibre import measure
 
 DECOY = Plan(1000, (0.6, 0.2, 0.0), (0.3, 0.5, 0.2), 0.6)
@@ -33,7 +33,7 @@ def decode_slots(data):
 def observe(settings, plan, pulses, seed=0):
     """For each click: its intensity, whether the bases agreed, whether it erred, Bob's basis."""
     train = Train(bytes([seed]) * 32, pulses, plan)
-    clicks = measure(settings, train, RECEIVER_BIAS, bytes([seed + 100]) * 32)
+    clicks = measure(settings, train, RECEIVER_BIAS, bytes([seed + 100]) * 32).clicks
     bit, basis, intensity = np.array(train.expand().look_up(decode_slots(clicks.slots))).T
     measured_basis = unpack(clicks.key_basis, clicks.count)
     return (
@@ -143,7 +143,9 @@ def test_an_ideal_qiskit_link_is_exact_in_matching_bases_and_random_in_others(wi
 
 
 def test_eve_measures_inside_the_circuit():
-    gates = [instruction.name for instruction in circuit_for(1, True)[0].data]
+    gates = [
+        instruction.name for instruction in circuit_for(Design(False, False, "measures"), 1).data
+    ]
     assert gates == ["ry", "ry", "measure", "ry", "id", "ry", "measure"]
 
 

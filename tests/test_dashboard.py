@@ -157,3 +157,19 @@ def test_the_map_shows_a_route_and_breaks_it_by_click(page, network):
     faults.get_by_role("button", name="Kill for 10 s").click()
     expect(page.locator(".site.down")).to_have_text("carol")
     expect(page.locator(".site.down")).to_have_count(0)
+
+
+def test_a_protocol_and_an_attack_are_chosen_and_walked_through(page, network):
+    settings, walk = part(page, "settings"), part(page, "walkthrough")
+    settings.locator("[name=protocol]").select_option("e91")
+    settings.locator("[name=attack]").select_option("cloner")
+    expect(part(page, "insight")).to_contain_text(re.compile("CHSH value is .* Eve learnt"))
+    walk.get_by_role("button", name="Run 36 qubits").click()
+    expect(part(page, "story")).to_contain_text(re.compile("Qubit 1: .* Eve measures"))
+    expect(part(page, "circuit").locator("rect[class^=reads]")).to_have_count(3)
+    walk.get_by_role("button", name="Next qubit").click()
+    expect(part(page, "story")).to_contain_text("Qubit 2:")
+
+    settings.get_by_label("Anything else").fill('{"protocol": null, "eve": null}')
+    settings.get_by_label("Anything else").press("Tab")
+    expect(part(page, "summary")).to_contain_text("decoy-bb84")

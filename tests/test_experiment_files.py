@@ -52,7 +52,7 @@ def test_a_sweep_is_the_product_of_its_lists_over_the_links_own_settings():
             "lenght_km",
             "line 3: sweep.lenght_km: is not a setting; did you mean 'length_km'",
         ),
-        ("[0.01]", "[0.7]", "line 4: sweep.device.misalignment: must be at most 0.5"),
+        ("[0.01]", "[0.7]", "line 4: sweep.device.misalignment: must be from 0 to 0.5"),
         ("device.misalignment", "device.noise", "line 4: sweep.device.noise: is not a setting"),
         ("gys", "gyz", "line 1: link.device.preset: 'gyz' is not available"),
         ("[10, 2e1]", "[]", "line 3: sweep.length_km: needs at least 1"),

@@ -38,6 +38,8 @@ def results(out):
         ("signatures", "188% more"),
         ("hybrid-tls", "117%"),
         ("qds", "0.0385"),
+        ("distance", "142 km"),
+        ("attacks", "Breidbart"),
     ],
 )
 def test_each_built_in_runs_and_sets_its_figures_beside_the_papers(

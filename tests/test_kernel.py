@@ -51,7 +51,7 @@ def test_the_receiver_discloses_no_key_basis_bit():
 def test_the_sender_answers_for_no_slot_outside_her_train():
     train = _native.Train(bytes(32), 10, 0.5, [1.0])
     with pytest.raises(ValueError, match="out of range"):
-        _native.sift_sender(100, [(train, 1, _native.encode_slots([10]), b"\0", b"\0")])
+        _native.sift_sender(100, [(train, 1, _native.encode_slots([10]), (b"\0", b"\0", b"", b""))])
 
 
 @given(st.binary(max_size=40), st.binary(max_size=5), st.integers(0, 40) | st.integers(0, 2**62))
@@ -59,7 +59,7 @@ def test_any_bytes_from_a_peer_give_a_result_or_a_value_error(data, bits, count)
     """A Rust panic is not a ValueError, so it would fail this test."""
     train = _native.Train(bytes(32), 1000, 0.5, [1.0])
     for call in (
-        lambda: _native.sift_sender(16, [(train, count, data, bits, bits)]),
+        lambda: _native.sift_sender(16, [(train, count, data, (bits, bits, data, bits))]),
         lambda: _native.sift_receiver([(16, b"ab", b"cd")], bits, count),
         lambda: _native.CascadeResponder(bytes(13), 100, bytes(32)).answer(data),
         lambda: _native.CascadeCorrector(bytes(13), 100, bytes(32), 0.1).step(bits),
@@ -67,3 +67,8 @@ def test_any_bytes_from_a_peer_give_a_result_or_a_value_error(data, bits, count)
     ):
         with contextlib.suppress(ValueError):
             assert call() is not None
+
+
+@given(st.binary(max_size=40), st.integers(0, 7))
+def test_a_bit_plane_is_that_bit_of_each_byte(data, bit):
+    assert _native.bit_plane(data, bit) == pack(np.frombuffer(data, np.uint8) >> bit & 1)

@@ -69,7 +69,7 @@ def test_json_indented_with_tabs(load):
             "lenght_km",
             "line 6: links[0].lenght_km: is not a setting; did you mean 'length_km'?",
         ),
-        ("12.5", "-3", "line 6: links[0].length_km: must be at least 0"),
+        ("12.5", "-3", "line 6: links[0].length_km: must be from 0 to 1000 km"),
         (
             "12.5",
             "12,5",
@@ -98,7 +98,7 @@ def test_json_indented_with_tabs(load):
         ("length_km: 12.5", "intensities: [0.2, 0.5, 0]", "signal > decoy + weakest"),
         ("length_km: 12.5", "intensity_probabilities: [0.5, 0.5, 0.5]", "must sum to 1, not 1.5"),
         ("length_km: 12.5", "block_bits: 1e400", "line 6: links[0].block_bits"),
-        ("pulse_rate_hz", "dead_time_ns", "is not modelled"),
+        ("pulse_rate_hz", "dead_time_ns", "from 0 to 1000000 ns"),
         ("    length_km", "\tlength_km", "line 6: not valid YAML"),
         ("nodes:", "version: 2\nnodes:", "it reads version 1"),
         (CLEAN, "", "has no `setting: value` entries"),

@@ -7,16 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import link
-from qkdnet._physics.detection import laser_response, transmittance
+from qkdnet._physics.conditions import transmittance
+from qkdnet._physics.detection import detect, laser
+from qkdnet._physics.expectation import expectation
 from qkdnet._physics.finite_key import decoy_bound, single_photon_bound
-from qkdnet._physics.plan import Plan, Tally, expected_tallies
+from qkdnet._physics.plan import Plan, Tally
 from qkdnet._physics.tuning import (
     expected_secret_bits,
     highest_useful_qber,
     plan_for_exchange,
     tuned_plan,
 )
-from qkdnet_cli.simulation import simulate
+from qkdnet._planning.simulation import simulate
 
 
 @pytest.mark.parametrize(
@@ -94,11 +96,8 @@ def test_single_photon_key_lengths_match_the_reference(key, test, errors, leak, 
     ],
 )
 def test_gain_and_qber_match_the_reference(mu, eta, background, misalignment, gain, qber):
-    settings = {
-        "dark_count_probability": 1 - math.sqrt(1 - background),
-        "misalignment": misalignment,
-    }
-    click, error = laser_response(link(device=settings).device, eta, mu)
+    right, error = detect(laser(mu, eta), misalignment, 1 - math.sqrt(1 - background))
+    click = right + error
     assert (click, error / click) == pytest.approx((gain, qber), rel=1e-9)
 
 
@@ -127,7 +126,7 @@ def test_tuning_matches_the_reference_optima_and_beats_the_textbook(reference):
     at_10_db = link(length_km=50, block_bits=reference.block_bits)
 
     def rate(plan):
-        return expected_secret_bits(at_10_db, plan) / expected_tallies(at_10_db, plan)[0]
+        return expected_secret_bits(at_10_db, plan) / expectation(at_10_db, plan).pulses
 
     ceiling = -math.log2(1 - transmittance(at_10_db))  # Pirandola et al. 2017
     assert 0 < rate(reference) <= rate(tuned_plan(at_10_db)) < ceiling

@@ -9,11 +9,11 @@ from harness import link, within_five_sigma
 from qkdnet._physics.finite_key import binary_entropy, decoy_bound
 from qkdnet._physics.plan import Tally
 from qkdnet._physics.tuning import plan_for_exchange
+from qkdnet._planning import simulation
+from qkdnet._planning.simulation import simulate
 from qkdnet._protocol import sender as sender_module
 from qkdnet._protocol.keys import ReconciledKey
 from qkdnet._protocol.quantum import Clicks
-from qkdnet_cli import simulation
-from qkdnet_cli.simulation import simulate
 
 
 def test_the_default_link_gives_equal_keys_of_the_length_that_its_record_allows():
@@ -99,17 +99,17 @@ def test_an_exchange_gives_at_least_the_bits_asked(settings, bits):
 
 def test_the_receivers_key_rests_on_his_own_measurements(monkeypatch):
     """Randomising his key-basis outcomes leaves the test basis clean, and must spoil the round."""
-    honest = simulation.measure
+    honest = simulation.channel()
 
     def scrambled(*arguments):
-        clicks = honest(*arguments)
+        clicks = (measured := honest(*arguments)).clicks
         noise = simulation.seeded_randomness(0, "noise")(len(clicks.bits))
         bits = bytes(
             b ^ n & k for b, n, k in zip(clicks.bits, noise, clicks.key_basis, strict=True)
         )
-        return Clicks(clicks.count, clicks.slots, clicks.key_basis, bits)
+        return measured._replace(clicks=Clicks(clicks.count, clicks.slots, clicks.key_basis, bits))
 
-    monkeypatch.setattr(simulation, "measure", scrambled)
+    monkeypatch.setattr(simulation, "channel", lambda: scrambled)
     result = simulate(link(block_bits=20_000), seed=5)
     assert result.record.test_qber < 0.03
     assert result.sender.key is result.receiver.key is None
@@ -126,8 +126,8 @@ def test_verification_catches_one_bit_left_wrong(monkeypatch):
 
 
 def test_the_receiver_refuses_a_key_longer_than_the_bound(monkeypatch):
-    honest = sender_module.secret_bits
-    monkeypatch.setattr(sender_module, "secret_bits", lambda *counts: honest(*counts) + 2)
+    honest = sender_module.Sender._length
+    monkeypatch.setattr(sender_module.Sender, "_length", lambda *counts: honest(*counts) + 2)
     result = simulate(link(block_bits=20_000), seed=7)
     assert (result.record.outcome, result.receiver.key) == ("aborted", None)
     assert "longer key" in result.record.reason

@@ -20,7 +20,7 @@ START = "duration_s: 12\nload:\n  vpn: {master: a-app, slave: c-app}\nevents:\n"
     [
         ("{at_s: 1, link: a-c, set: {fault: fibre-cut}}", "'a-c' is unknown"),
         ("{at_s: 1, link: a-b, set: {falt: fibre-cut}}", "did you mean 'fault'"),
-        ("{at_s: 1, link: a-b, set: {eve: {fraction: 2}}}", "at most 1"),
+        ("{at_s: 1, link: a-b, set: {eve: {fraction: 2}}}", "from 0 to 1"),
         ("{at_s: 1, link: a-b, set: {auth: hybrid}}", "pre_shared_keys"),
         ("{at_s: 1, link: a-b}", "goes with `link`"),
         ("{at_s: 1, kill: z}", "'z' is unknown"),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import link, within_five_sigma
-from qkdnet_cli.simulation import simulate
+from qkdnet._planning.simulation import simulate
 from qkdnet_kernel import _native
 
 

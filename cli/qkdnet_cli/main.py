@@ -38,6 +38,9 @@ app.add_typer(deploy.app, name="deploy")
 app.add_typer(tunnel.app, name="tunnel")
 app.add_typer(qds.app, name="qds")
 
+At = Annotated[
+    float, typer.Option(min=0, max=1e9, metavar="SECONDS", help="The moment, if the link changes.")
+]
 Member = Annotated[str, typer.Argument(help="A node or an SAE.")]
 Master = Annotated[str | None, typer.Option(help="The SAE that draws keys. Default: the first.")]
 Slave = Annotated[
@@ -103,15 +106,37 @@ def check(file: File, as_json: AsJson = False) -> None:
 def simulate(
     file: OptionalFile = None,
     seed: Annotated[int | None, typer.Option(help="Makes the round repeatable.")] = None,
+    at: At = 0.0,
     as_json: AsJson = False,
 ) -> None:
     """Run one round of the first link in this process, and print its record."""
-    from qkdnet_cli import simulation
+    from qkdnet._planning import simulation
     from qkdnet_cli.reports import describe_round
 
-    result = simulation.simulate(read_network(file).links[0], seed)
+    result = simulation.simulate(read_network(file).links[0], seed, at_seconds=at)
     fields = result.record.model_dump(mode="json") | {"keys_match": result.keys_match}
     print(as_text(fields) if as_json else describe_round(result.record, result.keys_match))
+
+
+@app.command()
+def model(
+    file: OptionalFile = None,
+    changes: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="SETTING=VALUE", help="As in device.preset=gys. Repeatable."),
+    ] = None,
+    efficiency: Annotated[
+        float | None, typer.Option(help="Of error correction, with 1 the Shannon limit.")
+    ] = None,
+    at: At = 0.0,
+    as_json: AsJson = False,
+) -> None:
+    """Give each link's expected key rate, reach and best settings, from the formulas."""
+    from qkdnet_cli.modelling import describe_forecast, forecasts
+
+    with explaining():
+        found = forecasts(read_network(file), changes or [], efficiency, at)
+    print(as_text(found) if as_json else "\n\n".join(map(describe_forecast, found)))
 
 
 @app.command()
@@ -119,7 +144,8 @@ def experiment(
     name: Annotated[
         str,
         typer.Argument(
-            help="pq-auth, mono-auth, auth-period, signatures, hybrid-tls, qds, or a file."
+            help="pq-auth, mono-auth, auth-period, signatures, hybrid-tls, qds, distance, "
+            "attacks, or a file."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder for the results and the report.")],

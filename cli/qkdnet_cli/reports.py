@@ -3,7 +3,8 @@
 from typing import Any
 
 from qkdnet._network.model import Network
-from qkdnet._physics.plan import expected_tallies
+from qkdnet._physics.conditions import at
+from qkdnet._physics.expectation import expectation
 from qkdnet._physics.tuning import expected_secret_bits, settings_with_plan, tuned_plan
 from qkdnet._protocol.record import RoundRecord
 
@@ -19,11 +20,15 @@ def describe_network(network: Network) -> str:
     ]
     for link in network.links:
         plan = tuned_plan(link)
-        bits = expected_secret_bits(link, plan)
-        seconds = expected_tallies(link, plan)[0] / link.device.pulse_rate_hz
+        bits = expected_secret_bits(at(link, 0), plan)
+        seconds = expectation(at(link, 0), plan).pulses / link.device.pulse_rate_hz
         outlook = "no key is expected; try less length or noise, or a larger block_bits"
         if bits >= 1:
             outlook = f"expect about {bits:,.0f} secret bits for each {seconds:.3g} s of pulses"
+        if bits >= 1 and not link.rules.is_finite:
+            outlook = f"a study of about {bits:,.0f} bits a round, whose bound is only asymptotic"
+        if at(link, 0) is not link:
+            outlook += " at first"
         if link.is_study:
             outlook, bits = (
                 f"the {link.profile} study makes keys of {plan.block_bits} bits and stores none",
@@ -45,7 +50,12 @@ def describe_round(record: RoundRecord, keys_match: bool) -> str:
         "Sifted bits": f"{record.sifted_bits:,}",
         "QBER": "unknown" if record.qber is None else f"{record.qber:.2%}",
         "Leaked bits": f"{record.leaked_bits:,}",
-        "Secret bits": f"none: a study's {record.study_bits:,} bits have no security bound"
+        **{
+            name.replace("_", " ").upper(): f"{value:.4f}"
+            for name, value in record.findings.items()
+        },
+        **_eve(record),
+        "Secret bits": f"none: a study's {record.study_bits:,} bits have no finite-key bound"
         if record.study_bits
         else f"{record.secret_bits:,}",
         "Keys match": "yes"
@@ -56,3 +66,15 @@ def describe_round(record: RoundRecord, keys_match: bool) -> str:
         "Classical": f"{record.classical_bytes:,} bytes in {record.round_trips} round trips",
     }
     return "\n".join(f"{label:12} {value}" for label, value in rows.items())
+
+
+def _eve(record: RoundRecord) -> dict[str, str]:
+    removed = (
+        {} if record.removed_bits is None else {"Removed": f"{record.removed_bits:,} bits, for Eve"}
+    )
+    if record.eve_bits is None:
+        return removed
+    return {
+        "Eve learnt": f"{record.eve_bits:,} bits; she guesses {record.eve_guess_rate:.1%}",
+        **removed,
+    }

@@ -20,6 +20,7 @@ from qkdnet._client.errors import (
 from qkdnet._network.model import Link, Network
 from qkdnet._network.problems import SettingsError
 from qkdnet._network.reading import load_network
+from qkdnet._planning.api import model, sweep
 
 __all__ = [
     "AsyncKeyClient",
@@ -38,4 +39,6 @@ __all__ = [
     "Status",
     "UntrustedConnection",
     "load_network",
+    "model",
+    "sweep",
 ]

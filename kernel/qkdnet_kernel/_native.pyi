@@ -21,9 +21,21 @@ class Train:
         """Each slot's (bit, is in the key basis, intensity index)."""
 
     def sample(
-        self, responses: Sequence[tuple[float, float]], key_basis_probability: float, seed: bytes
-    ) -> tuple[int, bytes, bytes, bytes]:
-        """From each intensity's (click, error) probability: (count, slots, key basis, bits)."""
+        self,
+        usual: Sequence[Sequence[tuple[float, int]]],
+        afterpulsing: Sequence[Sequence[tuple[float, int]]],
+        afterpulse_probability: float,
+        dead_slots: int,
+        seed: bytes,
+    ) -> tuple[bytes, bytes]:
+        """The clicks' slots, and a one-byte code for each.
+
+        A table lists the (probability, code) of each way in which a pulse can click. There is one
+        for each class of pulse, at index 4 * intensity + 2 * (is in the key basis) + bit.
+        """
+
+def bit_plane(bytes: bytes, bit: int) -> bytes:
+    """That bit of each byte, packed."""
 
 def encode_slots(slots: Sequence[int]) -> bytes: ...
 def decode_slots(slots: bytes, pulses: int) -> list[int]: ...
@@ -36,12 +48,15 @@ def test_bits(count: int, key_basis: bytes, bits: bytes) -> bytes:
     """The bits, with those in the key basis set to zero."""
 
 def sift_sender(
-    block_bits: int, batches: Sequence[tuple[Train, int, bytes, bytes, bytes]]
-) -> tuple[bytes, int, bytes, int, list[tuple[int, int, int]], int]:
-    """Sift batches of (train, count, slots, key basis, test bits) until the block is full.
+    block_bits: int, batches: Sequence[tuple[Train, int, bytes, tuple[bytes, bytes, bytes, bytes]]]
+) -> tuple[bytes, int, bytes, int, list[list[tuple[int, int, int]]], int]:
+    """Sift batches of (train, count, slots, bits) until the block is full.
+
+    The bits are the receiver's key basis, test bits and variants, and the sender's outcomes. The
+    last two may be empty.
 
     Returns the key, its length, whether the bases matched at each click used, the number of those
-    clicks, each intensity's (key clicks, test clicks, test errors), and the pulses used.
+    clicks, (key clicks, test clicks, test errors) by intensity and variant, and the pulses used.
     """
 
 def sift_receiver(

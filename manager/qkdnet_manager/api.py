@@ -2,7 +2,7 @@
 
 import hmac
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from fastapi import APIRouter, Depends, FastAPI, Query, Request
 from fastapi.responses import FileResponse
@@ -10,6 +10,8 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from pydantic import RootModel, ValidationError
 
+from qkdnet._network.device import PRESETS, AttackName
+from qkdnet._physics.protocols import PROTOCOLS
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import Exchange, Outage
 from qkdnet._service.metrics import serve_metrics
@@ -83,6 +85,15 @@ def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: str
     @api.post("/links/{link_id}/demonstration", openapi_extra=json_body(KeyOrder))
     async def demonstrate_key(link_id: str, request: Request) -> KeyFingerprint:
         return await demonstration.key(links.find(link_id), await read_json(request, KeyOrder))
+
+    @api.post("/links/{link_id}/walkthrough")
+    async def walk_through(link_id: str) -> Any:
+        """A few qubits of a round of their own, on Qiskit. They are never part of any key."""
+        return await links.walk_through(link_id)
+
+    @api.get("/choices")
+    async def list_choices() -> dict[str, list[str]]:
+        return {"protocol": [*PROTOCOLS], "preset": [*PRESETS], "attack": [*get_args(AttackName)]}
 
     @api.get("/methods")
     async def list_methods() -> list[str]:

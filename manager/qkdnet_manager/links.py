@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qkdnet._auth.catalog import METHODS, NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
+from qkdnet._network import noise
 from qkdnet._network.model import Link, fingerprint, patched
+from qkdnet._physics.conditions import at
 from qkdnet._physics.tuning import highest_useful_qber, settings_with_plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
@@ -40,7 +42,7 @@ class Links:
 
         def watched(identity: Identity, url: str) -> WatchedService:
             client = ServiceClient(url, identity, folder)
-            return WatchedService(identity.name, client, self._settings, self.history, poll_seconds)
+            return WatchedService(identity.name, client, self._settings, self._keep, poll_seconds)
 
         self.channel = watched(CHANNEL, config.channel_url)
         self.nodes = {n: watched(Identity("node", n), url) for n, url in config.node_urls.items()}
@@ -70,6 +72,7 @@ class Links:
         # Until the sender has a change, its plan is for the old settings.
         is_current = report is not None and report.fingerprints.get(link.id) == fingerprint(link)
         plan = sender.tuned_plan() if sender and is_current else None
+        seconds = sender.link_seconds if sender else 0.0
         return {
             **settings_with_plan(link, plan),
             "chosen": link.model_dump(mode="json", exclude_unset=True),
@@ -77,7 +80,11 @@ class Links:
             "state": state,
             "reason": reason,
             "qber": completed[0].qber if completed else None,
-            "qber_limit": highest_useful_qber(link, plan) if plan else None,
+            "qber_limit": highest_useful_qber(at(link, seconds, rounded=True), plan)
+            if plan
+            else None,
+            "serves_keys": link.serves_keys,
+            "link_seconds": seconds,
             "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
             **totals._asdict(),
             "pad_bits": sum(end.pad_bits.get(link.id, 0) for end in ends.values() if end),
@@ -92,6 +99,11 @@ class Links:
         if link.between != current.between:
             raise Refusal(400, "between: a link's ends cannot change; edit the network file")
         self._require_usable(link.auth)
+        if link.noise_model and link.noise_model != current.noise_model:
+            try:
+                await asyncio.to_thread(noise.build, link.noise_model)
+            except ValueError as error:
+                raise Refusal(400, f"noise_model: {error}") from None
         self._settings.replace(link)
         await self._announce(link, is_new=fingerprint(link) != fingerprint(current))
         return link
@@ -126,7 +138,17 @@ class Links:
             except CallFailed as failure:
                 raise Refusal(503, str(failure)) from None
         await asyncio.gather(sender.refresh(), receiver.refresh())
-        return record
+        return (await self.channel.with_eves_knowledge([record]))[0]
+
+    async def walk_through(self, link_id: str) -> Any:
+        try:
+            return await self.channel.walk_through(self.find(link_id).id)
+        except CallFailed as failure:
+            raise Refusal(400 if failure.status == 400 else 503, str(failure)) from None
+
+    async def _keep(self, records: list[RoundRecord]) -> None:
+        if records:
+            self.history.add(await self.channel.with_eves_knowledge(records))
 
     async def _announce(self, link: Link, is_new: bool = True) -> None:
         if is_new:

@@ -1,14 +1,18 @@
 """The manager's hold on one other service: it polls it, and keeps its settings current."""
 
 import asyncio
+import json
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from qkdnet._network.model import fingerprint
+from qkdnet._physics.knowledge import Knowledge
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
 from qkdnet._service.control import LinkSettings, Outage, Poll, RoundOrder, ServiceReport
-from qkdnet_manager.history import History
 
 _CALL_SECONDS = 4.0
 _EXCHANGE_SECONDS = 86_400.0
@@ -21,11 +25,11 @@ class WatchedService:
         name: str,
         client: ServiceClient,
         settings: LinkSettings,
-        history: History,
+        keep: Callable[[list[RoundRecord]], Awaitable[None]],
         poll_seconds: float,
     ) -> None:
         self.name, self._poll_seconds = name, poll_seconds
-        self._client, self._settings, self._history = client, settings, history
+        self._client, self._settings, self._keep = client, settings, keep
         self._stored_rounds: list[str] = []
         self._refreshing = asyncio.Lock()
         self.report: ServiceReport | None = None
@@ -54,6 +58,23 @@ class WatchedService:
         reason = self.report.trouble if self.report else self.problem
         return {"name": self.name, "up": self.report is not None, "reason": reason}
 
+    async def with_eves_knowledge(self, records: list[RoundRecord]) -> list[RoundRecord]:
+        """From the channel. The records stay as they are if it is away, or has forgotten them."""
+        rounds = json.dumps([record.round_id for record in records])
+        try:
+            reply = await self._client.call("POST", ("control", "knowledge"), rounds, seconds=1)
+        except CallFailed:
+            return records
+        known = TypeAdapter(dict[str, Knowledge]).validate_json(reply.content)
+        return [
+            r.model_copy(update=known.get(r.round_id, Knowledge()).fields(r.sifted_bits))
+            for r in records
+        ]
+
+    async def walk_through(self, link_id: str) -> Any:
+        path = ("control", "links", link_id, "walkthrough")
+        return json.loads((await self._client.call("POST", path, seconds=60)).content)
+
     async def kill(self, outage: Outage) -> None:
         path = ("control", "outage")
         await self._client.call("POST", path, outage.model_dump_json(), seconds=_CALL_SECONDS)
@@ -78,7 +99,7 @@ class WatchedService:
         poll = Poll(stored_rounds=self._stored_rounds).model_dump_json()
         reply = await self._client.call("POST", ("control", "report"), poll, seconds=_CALL_SECONDS)
         report = ServiceReport.model_validate_json(reply.content)
-        self._history.add(report.records)
+        await self._keep(report.records)
         self._stored_rounds = [record.round_id for record in report.records]
         return report
 

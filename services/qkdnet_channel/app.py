@@ -8,15 +8,19 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from prometheus_client import Counter
+from pydantic import RootModel
 
-from qkdnet._protocol.quantum import Train
+from qkdnet._physics.knowledge import Knowledge
+from qkdnet._protocol.quantum import Measured, Train
 from qkdnet._service.control import LinkSettings, ServiceReport
 from qkdnet._service.metrics import serve_metrics
-from qkdnet._service.web import BINARY, Refusal, caller, create_app, find_link, read_body
+from qkdnet._service.web import BINARY, Refusal, caller, create_app, find_link, read_body, read_json
 from qkdnet_channel.fibre import measure
 
 Node = Annotated[str, Depends(caller("node"))]
 Probability = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+_MOST_ROUNDS_REMEMBERED = 20_000
 
 _PULSES = Counter("qkdnet_channel_pulses", "Pulses measured.", ["link"])
 _CLICKS = Counter("qkdnet_channel_clicks", "Clicks at the receiver.", ["link"])
@@ -26,12 +30,13 @@ _CLICKS = Counter("qkdnet_channel_clicks", "Clicks at the receiver.", ["link"])
 class _InFlight:
     train_id: str
     train: Train
-    clicks: asyncio.Task[bytes] | None = None
+    measured: asyncio.Task[Measured] | None = None
 
 
 def channel_app(settings: LinkSettings) -> FastAPI:
     app = create_app("qkdnet channel")
     in_flight: dict[str, _InFlight] = {}  # a fibre holds one train
+    learnt: dict[str, Knowledge] = {}  # by round
 
     @app.put("/links/{link_id}/trains/{train_id}", status_code=204)
     async def send(link_id: str, train_id: str, node: Node, request: Request) -> None:
@@ -52,17 +57,32 @@ def channel_app(settings: LinkSettings) -> FastAPI:
         if flight is None or flight.train_id != train_id:
             raise Refusal(404, "no such train is in the fibre")
 
-        def detect() -> bytes:
-            clicks = measure(link, flight.train, key_basis_probability, os.urandom(32))
+        async def detect() -> Measured:
+            seed = os.urandom(32)
+            result = await asyncio.to_thread(
+                measure, link, flight.train, key_basis_probability, seed
+            )
             _PULSES.labels(link_id).inc(flight.train.pulses)
-            _CLICKS.labels(link_id).inc(clicks.count)
-            return msgspec.msgpack.encode(clicks)
+            _CLICKS.labels(link_id).inc(result.clicks.count)
+            if result.eve_notes:
+                learnt.setdefault(train_id.rpartition("-")[0], Knowledge()).add(result.eve_notes)
+                if len(learnt) > _MOST_ROUNDS_REMEMBERED:
+                    del learnt[next(iter(learnt))]
+            return result
 
-        flight.clicks = flight.clicks or asyncio.create_task(asyncio.to_thread(detect))
-        try:
-            return Response(await asyncio.shield(flight.clicks), media_type=BINARY)
-        except ValueError as error:
-            raise Refusal(400, str(error)) from None
+        flight.measured = flight.measured or asyncio.create_task(detect())
+        clicks = (await _outcome(flight.measured)).clicks
+        return Response(msgspec.msgpack.encode(clicks), media_type=BINARY)
+
+    @app.post("/links/{link_id}/trains/{train_id}/outcomes")
+    async def collect(link_id: str, train_id: str, node: Node) -> Response:
+        """The sender's own outcomes, if the source makes pairs. Otherwise there are none."""
+        if node != find_link(settings.links, link_id).sender:
+            raise Refusal(401, "only the link's sender can have her outcomes")
+        flight = in_flight.get(link_id)
+        if not (flight and flight.train_id == train_id and flight.measured):
+            raise Refusal(404, "no such train has been measured")
+        return Response((await _outcome(flight.measured)).sender_bits, media_type=BINARY)
 
     control = settings.router()
 
@@ -70,9 +90,31 @@ def channel_app(settings: LinkSettings) -> FastAPI:
     async def report() -> ServiceReport:
         return ServiceReport(fingerprints=settings.fingerprints())
 
+    @control.post("/knowledge")
+    async def knowledge(request: Request) -> dict[str, Knowledge]:
+        """What Eve has learnt of these rounds: counts, and no bit."""
+        rounds = (await read_json(request, RootModel[list[str]])).root
+        return {round_id: learnt[round_id] for round_id in rounds if round_id in learnt}
+
+    @control.post("/links/{link_id}/walkthrough")
+    def walkthrough(link_id: str) -> dict[str, Any]:
+        from qkdnet_channel.walkthrough import walk_through  # Qiskit takes a second to load
+
+        try:
+            return walk_through(find_link(settings.links, link_id))
+        except ValueError as error:
+            raise Refusal(400, str(error)) from None
+
     app.include_router(control)
     serve_metrics(app)
     return app
+
+
+async def _outcome(measuring: asyncio.Task[Measured]) -> Measured:
+    try:
+        return await asyncio.shield(measuring)
+    except ValueError as error:
+        raise Refusal(400, str(error)) from None
 
 
 async def _decode(request: Request, kind: Any) -> Any:

@@ -1,106 +1,126 @@
-"""The Qiskit back end: every photon that arrives is a qubit in a circuit that Aer runs.
+"""The circuit that carries a photon, and its runs on Aer.
 
-Loss and dark counts are not qubit operations, so they are drawn around the circuits. The key basis
-is Z and the test basis is X.
+A photon takes one wire, with one more for its partner in a pair and one for Eve's copy. Several
+photons share a circuit, which is built once and run with each group's own angles.
 """
 
 import functools
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel, pauli_error
+from qiskit_aer.noise import NoiseModel, depolarizing_error
 
+from qkdnet._network import noise
 from qkdnet._network.model import Link
-from qkdnet._physics.detection import photon_response
-from qkdnet._protocol.packing import Flags, pack
-from qkdnet._protocol.quantum import Clicks, Train
-from qkdnet_kernel import _native
 
-# A state vector is fastest for a few qubits. Unentangled ones stay cheap as a matrix product.
+ROLES = SENDER, EVE, RECEIVER = range(3)
+
+# A state vector is fastest for a few qubits. Little entanglement stays cheap as a matrix product.
 _WIDEST_STATE_VECTOR = 8
 
 
-def measure_on_aer(
-    link: Link, eta: float, train: Train, key_basis_probability: float, seed: bytes
-) -> Clicks:
-    random = np.random.Generator(np.random.Philox(int.from_bytes(seed)))
-    click = photon_response(link.device, eta).click
-    count = int(random.binomial(train.pulses, click))
-    slots = np.sort(random.choice(train.pulses, count, replace=False))
+@dataclass(frozen=True)
+class Design:
+    has_pairs: bool
+    leaves_plane: bool  # some axis has a Y part, so one rotation will not do
+    eve: Literal["absent", "measures", "clones"]
+    cloning_angle: float = 0.0
 
-    def chance(probability: float) -> Flags:
-        return random.random(count) < probability
-
-    arrived = chance(eta / click if click else 0.0)
-    key_basis = chance(key_basis_probability)
-    intercepted, eve_basis = chance(link.eve.fraction if link.eve else 0.0), chance(0.5)
-    sent = np.array(train.expand().look_up(slots.tolist()), dtype=bool).reshape(count, 3)
-    angles = np.stack(
-        [np.pi * sent[:, 0] + _turn(sent[:, 1]), _turn(eve_basis), _turn(key_basis)], axis=1
-    )
-
-    bits = chance(0.5)  # stands for a dark count alone, and for a double click
-    measured = np.zeros(count, dtype=bool)
-    for tapped in (False, True):
-        qubits, width = np.flatnonzero(arrived & (intercepted == tapped)), link.qubits_per_circuit
-        whole = len(qubits) - len(qubits) % width
-        for groups in (qubits[:whole].reshape(-1, width), qubits[whole:].reshape(1, -1)):
-            if groups.size:
-                seed_for_aer = int(random.integers(1 << 62))
-                measured[groups] = _run(link, angles[groups], tapped, seed_for_aer)
-    single_click = arrived & ~chance(link.device.dark_count_probability)
-    bits[single_click] = measured[single_click]
-    return Clicks(count, _native.encode_slots(slots.tolist()), pack(key_basis), pack(bits))
+    @property
+    def wires(self) -> list[str]:
+        return ["sender"] * self.has_pairs + ["photon"] + ["eve"] * (self.eve == "clones")
 
 
-@functools.lru_cache(maxsize=32)
-def circuit_for(width: int, intercepted: bool) -> tuple[Any, list[Any]]:
-    """The circuit, and its angles: each wire's preparation, Eve's basis and the receiver's."""
-    circuit = QuantumCircuit(width, width)
-    prepare, eve, receive = (ParameterVector(name, width) for name in ("prepare", "eve", "receive"))
-    for wire in range(width):
-        circuit.ry(prepare[wire], wire)
-        if intercepted:
-            # Measuring leaves the state that Eve would resend. The receiver overwrites her result.
-            circuit.ry(-eve[wire], wire)
-            circuit.measure(wire, wire)
-            circuit.ry(eve[wire], wire)
+@functools.lru_cache(maxsize=64)
+def circuit_for(design: Design, photons: int) -> Any:
+    """Its parameters are a polar and an azimuthal angle for each photon and role."""
+    size = len(design.wires)
+    circuit = QuantumCircuit(size * photons, len(ROLES) * photons)
+    angles = ParameterVector("angle", 2 * len(ROLES) * photons)
+
+    def turn(wire: int, slot: int, *, back: bool = False) -> None:
+        """From Z to the role's axis, or `back` from it."""
+        polar, azimuth = angles[2 * slot], angles[2 * slot + 1]
+        if back and design.leaves_plane:
+            circuit.rz(-azimuth, wire)
+        circuit.ry(-polar if back else polar, wire)
+        if not back and design.leaves_plane:
+            circuit.rz(azimuth, wire)
+
+    def measure(wire: int, slot: int) -> None:
+        turn(wire, slot, back=True)
+        circuit.measure(wire, slot)
+
+    for number in range(photons):
+        wire, slot = size * number + design.has_pairs, len(ROLES) * number
+        if design.has_pairs:
+            circuit.h(wire - 1)
+            circuit.cx(wire - 1, wire)
+        else:
+            turn(wire, slot + SENDER)
+        if design.eve == "measures":
+            measure(wire, slot + EVE)
+            turn(wire, slot + EVE)  # measuring has left the state that she resends
+        elif design.eve == "clones":
+            circuit.rx(math.pi / 2, wire)  # the cloner's poles are ±Y
+            circuit.cry(2 * design.cloning_angle, wire, wire + 1)
+            circuit.cx(wire + 1, wire)
+            circuit.rx(-math.pi / 2, [wire, wire + 1])
         circuit.id(wire)  # the fibre, where the noise model acts
-        circuit.ry(-receive[wire], wire)
-        circuit.measure(wire, wire)
-    return circuit, [prepare, eve if intercepted else [], receive]
+        measure(wire, slot + RECEIVER)
+        if design.has_pairs:
+            measure(wire - 1, slot + SENDER)
+        if design.eve == "clones":
+            measure(wire + 1, slot + EVE)
+    return circuit
 
 
-def _turn(key_basis: Flags) -> NDArray[np.float64]:
-    """The rotation about Y that takes the Z basis to the one named."""
-    return np.where(key_basis, 0.0, np.pi / 2)
+def run(
+    link: Link, design: Design, axes: NDArray[np.float64], random: np.random.Generator
+) -> NDArray[np.uint8]:
+    """One shot for each photon. `axes` and the outcomes are by photon and role."""
+    x, y, z = np.moveaxis(axes, -1, 0)
+    in_space = np.arctan2(np.hypot(x, y), z), np.arctan2(y, x)
+    angles = np.stack(in_space if design.leaves_plane else (np.arctan2(x, z), 0 * x), axis=-1)
+    outcomes = np.zeros((len(axes), len(ROLES)), np.uint8)
+    photons = max(1, link.qubits_per_circuit // len(design.wires))
+    whole = len(axes) - len(axes) % photons
+    for part, width in ((slice(whole), photons), (slice(whole, None), len(axes) - whole)):
+        if len(angles[part]):
+            rows = angles[part].reshape(-1, 2 * len(ROLES) * width)
+            outcomes[part] = _run_rows(link, design, width, rows, int(random.integers(1 << 62)))
+    return outcomes
 
 
-def _run(link: Link, angles: NDArray[np.float64], intercepted: bool, seed: int) -> list[list[int]]:
-    """One shot of each circuit. `angles` is indexed by circuit, wire and role."""
-    width = angles.shape[1]
-    circuit, roles = circuit_for(width, intercepted)
-    values = {
-        parameter: angles[:, wire, role].tolist()
-        for role, parameters in enumerate(roles)
-        for wire, parameter in enumerate(parameters)
-    }
-    simulator = _simulator(link.device.misalignment, wide=width > _WIDEST_STATE_VECTOR)
+def _run_rows(
+    link: Link, design: Design, photons: int, rows: NDArray[np.float64], seed: int
+) -> NDArray[np.uint8]:
+    circuit = circuit_for(design, photons)
+    values = {angle: rows[:, angle.index].tolist() for angle in circuit.parameters}
+    is_wide = circuit.num_qubits > _WIDEST_STATE_VECTOR
+    simulator = _simulator(link.device.misalignment, link.noise_model, is_wide)
     result = simulator.run(circuit, parameter_binds=[values], shots=1, seed_simulator=seed).result()
-    registers = (int(next(iter(experiment.data.counts)), 16) for experiment in result.results)
-    return [[register >> wire & 1 for wire in range(width)] for register in registers]
+    if not result.success:
+        raise ValueError(f"Aer cannot run this link's circuits: {str(result.status)[:200]}")
+    size = -(-circuit.num_clbits // 8)
+    registers = b"".join(
+        int(next(iter(experiment.data.counts)), 16).to_bytes(size, "little")
+        for experiment in result.results
+    )
+    bits = np.unpackbits(np.frombuffer(registers, np.uint8).reshape(-1, size), 1, bitorder="little")
+    return bits[:, : circuit.num_clbits].reshape(-1, len(ROLES))
 
 
 @functools.lru_cache(maxsize=16)
-def _simulator(misalignment: float, wide: bool) -> Any:
-    noise = NoiseModel()
+def _simulator(misalignment: float, users_model: str | None, is_wide: bool) -> Any:
+    model = noise.build(users_model) if users_model else NoiseModel()
     if misalignment:
-        # Y flips the outcome in both bases alike.
-        error = pauli_error([("Y", misalignment), ("I", 1 - misalignment)])
-        noise.add_all_qubit_quantum_error(error, "id")
-    method = "matrix_product_state" if wide else "statevector"
-    return AerSimulator(method=method, noise_model=noise, max_parallel_threads=1)
+        model.add_all_qubit_quantum_error(depolarizing_error(2 * misalignment, 1), "id", False)
+    method = "matrix_product_state" if is_wide else "statevector"
+    return AerSimulator(method=method, noise_model=model, max_parallel_threads=1)

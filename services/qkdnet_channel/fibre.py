@@ -1,34 +1,52 @@
 """The quantum channel of one link: the only code that sees both ends."""
 
+from collections.abc import Iterator
+
 from qkdnet._network.model import Link
-from qkdnet._physics.detection import Response, responses, transmittance
-from qkdnet._protocol.quantum import MAX_TRAIN_CLICKS, Clicks, Train
+from qkdnet._physics.conditions import at, transmittance
+from qkdnet._physics.expectation import live_click_probabilities
+from qkdnet._physics.optics import Optics
+from qkdnet._protocol.quantum import MAX_TRAIN_CLICKS, Measured, Train
+from qkdnet_channel import events
+from qkdnet_channel.attacks import attack_on
 
 
-def measure(link: Link, train: Train, key_basis_probability: float, seed: bytes) -> Clicks:
+def measure(link: Link, train: Train, key_basis_probability: float, seed: bytes) -> Measured:
     """Send a train down the fibre to a receiver who picks his bases passively.
 
     `seed` drives nature's choices and the receiver's. Raises ValueError for an impossible train.
     """
+    link, plan = at(link, train.at_seconds), train.plan
+    if not (
+        plan.intensities and all(0 <= mu <= 10 for mu in plan.intensities) and 0 <= plan.overlap < 1
+    ):
+        raise ValueError("the train's plan is impossible")
     eta = 0.0 if link.fault == "fibre-cut" else transmittance(link)
-    undisturbed = responses(link, train.plan.intensities, eta)
-    if train.pulses * max(r.click for r in undisturbed) > 2 * MAX_TRAIN_CLICKS[link.backend]:
+    brightest = max(live_click_probabilities(link, plan, eta))
+    if train.pulses * brightest > 2 * MAX_TRAIN_CLICKS[link.backend]:
         raise ValueError("the train is too long to simulate in one piece")
+    analysers = link.rules.analysers(plan, key_basis_probability)
     if link.backend == "qiskit":
-        from qkdnet_channel.circuits import measure_on_aer  # Qiskit takes a second to load
+        from qkdnet_channel.photons import run_on_aer  # Qiskit takes a second to load
 
-        return measure_on_aer(link, eta, train, key_basis_probability, seed)
-    fraction = link.eve.fraction if link.eve else 0.0
-    attacked = [_intercept_resend(response, fraction) for response in undisturbed]
-    return Clicks(*train.expand().sample(attacked, key_basis_probability, seed))
+        photons = run_on_aer(link, eta, train, analysers, seed)
+        return events.measured(link, photons.slots, photons.codes())
+    optics = Optics(link, plan, eta, analysers, attack_on(link, plan))
+    has_pairs = link.rules.source == "pairs"
 
+    def table(kind: int, is_key: bool, bit: int, afterpulsing: bool) -> Iterator[tuple[float, int]]:
+        # With pairs the train gives only the sender's basis, and nature gives her outcome.
+        for true_bit in (0, 1) if has_pairs else (bit,):
+            for chance, reading, own_bit, note in optics.outcomes(
+                kind, is_key, true_bit, afterpulsing
+            ):
+                note = note if is_key and reading.is_key else events.NOT_IN_KEY
+                code = (
+                    reading.bit
+                    | reading.is_key << events.IS_KEY
+                    | reading.variant << events.VARIANT
+                )
+                code |= own_bit << events.SENDER_BIT | note << events.NOTE
+                yield chance / 2 if has_pairs else chance, code
 
-def _intercept_resend(response: Response, fraction: float) -> Response:
-    """Eve measures in a random basis and resends at the same intensity, so the gain is unchanged.
-
-    Half the time her basis is wrong, and the receiver's bit is then uniform.
-    """
-    scrambled = fraction / 2
-    return Response(
-        response.click, (1 - scrambled) * response.error + scrambled * response.click / 2
-    )
+    return events.measured(link, *events.sample(link, train, table, seed))

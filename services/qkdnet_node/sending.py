@@ -12,14 +12,17 @@ from qkdnet._auth.catalog import WEGMAN_CARTER
 from qkdnet._auth.methods import AuthenticationError, PreSharedKey
 from qkdnet._auth.wegman_carter import RESERVE_DRY, reserve_bytes_needed
 from qkdnet._network.model import Link
+from qkdnet._physics.conditions import at
+from qkdnet._physics.expectation import expectation
 from qkdnet._physics.plan import Plan
-from qkdnet._physics.tuning import plan_for_exchange, tuned_plan
+from qkdnet._physics.tuning import expected_secret_bits, plan_for_exchange, tuned_plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._protocol.transmission import NO_SIGNAL
 from qkdnet._service.client import CallFailed
 from qkdnet._service.control import LinkState, RoundOrder, SenderStatus
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_node.link_clock import LinkClock
 from qkdnet_node.link_end import LinkEnd, RoundKeys
 from qkdnet_node.outbox import Outbox
 from qkdnet_node.peer_client import PeerClient
@@ -27,6 +30,7 @@ from qkdnet_node.sending_round import Laser, SendingRound
 
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
+_LONGEST_FUTILE_SECONDS = 10.0
 _SECONDS_AN_EXCHANGE_WAITS = 3.0
 
 _ROUNDS = Counter("qkdnet_rounds", "Rounds that this node sent.", ["link", "outcome", "auth"])
@@ -43,7 +47,7 @@ class _Obstacle(NamedTuple):
 class SendingLink:
     def __init__(self, end: LinkEnd, peer: PeerClient, outbox: Outbox) -> None:
         self._end, self._peer, self._outbox = end, peer, outbox
-        self._laser = Laser()
+        self._laser, self._clock = Laser(), LinkClock(end.link)
         self._turn = asyncio.Lock()
         self._changed = asyncio.Event()
         self._round: SendingRound | None = None
@@ -73,6 +77,7 @@ class SendingLink:
         if link.auth != self._end.link.auth:
             self._peer.forget_session()
         self._end.pool.link, self._plan = link, None
+        self._clock.change(link)
         self._enter("starting")
         self._interrupt("the link's settings changed")
         self._changed.set()
@@ -100,6 +105,7 @@ class SendingLink:
             state=self._state,
             reason=self._reason,
             plan=msgspec.structs.asdict(self._plan) if self._plan else None,
+            link_seconds=self._clock.seconds(),
             progress=self._round.progress() if self._round else None,
             handshakes=self._peer.handshakes,
         )
@@ -113,7 +119,8 @@ class SendingLink:
     async def _take_turn(self) -> float:
         """Returns how long to pause afterwards."""
         link = self._end.link
-        plan = self._plan or await asyncio.to_thread(tuned_plan, link)
+        now = self._clock.seconds()
+        plan, futility = await asyncio.to_thread(_outlook, link, now)
         keys = await self._prepare(link.auth)
         if link is not self._end.link:
             return 0.0
@@ -125,6 +132,10 @@ class SendingLink:
         if link.pace == "manual":
             self._enter("idle")
             self._was_failing = False
+            return _IDLE_SECONDS
+        if futility and link.pace == "realtime":
+            self._enter("no-key", futility)
+            self._was_failing = True
             return _IDLE_SECONDS
         if self._state in ("starting", "idle", "unreachable", "reserve-dry"):
             self._enter("running")
@@ -160,14 +171,15 @@ class SendingLink:
         return unrun.aborted(reason).model_copy(update={"auth": method})
 
     def _plan_exchange(self, link: Link, request: RoundOrder, method: str) -> Plan | None:
+        now = self._clock.seconds()
         if request.whole_block:
-            return tuned_plan(link)
-        if link.is_study:
-            return plan_for_exchange(link, request.bits)
+            return tuned_plan(link, now)
+        if not link.serves_keys:
+            return plan_for_exchange(link, request.bits, now)
         # The reserve takes its share first, and the pool keeps whole bytes.
         refill = max(0, link.auth_reserve_bits // 8 - self._end.pool.reserve.level)
         refill += reserve_bytes_needed(link.auth_schedule) if method == WEGMAN_CARTER else 0
-        return plan_for_exchange(link, 8 * (refill + -(-request.bits // 8)))
+        return plan_for_exchange(link, 8 * (refill + -(-request.bits // 8)), now)
 
     async def _prepare(self, method: str) -> RoundKeys | _Obstacle:
         try:
@@ -191,7 +203,15 @@ class SendingLink:
         self, plan: Plan, keys: RoundKeys, *, level: bool, paced: bool = False
     ) -> SendingRound:
         laser = self._laser if paced or self._end.link.pace == "realtime" else None
-        return SendingRound(self._end, self._peer, laser, plan, keys, level=level)
+        return SendingRound(
+            self._end,
+            self._peer,
+            laser,
+            plan,
+            keys,
+            level=level,
+            link_seconds=self._clock.seconds(),
+        )
 
     async def _run(self, round_: SendingRound) -> RoundRecord:
         self._round = round_
@@ -210,6 +230,7 @@ class SendingLink:
 
     def _publish(self, record: RoundRecord) -> None:
         self._outbox.add(record)
+        self._clock.count_light(record.modelled_seconds)
         _ROUNDS.labels(record.link, record.outcome, record.auth).inc()
         for stage, seconds in record.stage_seconds.items():
             _STAGE_SECONDS.labels(record.link, stage).inc(max(0.0, seconds))
@@ -223,6 +244,22 @@ class SendingLink:
             fields = {"link": self._end.link.id, "state": state, "reason": reason}
             logging.info("%s is %s", self._end.link.id, state, extra=fields)
         self._state, self._reason = state, reason
+
+
+def _outlook(link: Link, seconds: float) -> tuple[Plan, str | None]:
+    """The plan, and why not to wait for its round, if that would be long and give nothing."""
+    plan, steady = tuned_plan(link, seconds), at(link, seconds)
+    duration = expectation(steady, plan).pulses / link.device.pulse_rate_hz
+    if (
+        link.is_study
+        or duration < _LONGEST_FUTILE_SECONDS
+        or expected_secret_bits(steady, plan) >= 1
+    ):
+        return plan, None
+    return plan, (
+        "with this loss, noise and block size no key is expected, so no round is run; "
+        "`qkdnet model` gives the link's reach"
+    )
 
 
 def _state_after(record: RoundRecord) -> LinkState:

@@ -1,7 +1,6 @@
 """Drives the sender's state machine through one round, over the network."""
 
 import asyncio
-import itertools
 import os
 import time
 
@@ -14,6 +13,7 @@ from qkdnet._protocol.messages import size_limit
 from qkdnet._protocol.profiles import new_sender
 from qkdnet._protocol.quantum import Train
 from qkdnet._protocol.record import RoundRecord
+from qkdnet._protocol.sender_base import Collect
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet._service.client import CallFailed
 from qkdnet._service.control import Progress
@@ -57,10 +57,16 @@ class SendingRound:
         keys: RoundKeys,
         *,
         level: bool,
+        link_seconds: float,
     ) -> None:
         self._end, self._peer, self._laser, self._plan, self._keys = end, peer, laser, plan, keys
         self._context = RoundContext(
-            end.link, os.urandom(16).hex(), keys.authenticator, os.urandom, time.monotonic
+            end.link,
+            os.urandom(16).hex(),
+            keys.authenticator,
+            os.urandom,
+            time.monotonic,
+            link_seconds,
         )
 
         def place(size: int, peer_stock: int) -> bytes:
@@ -113,14 +119,19 @@ class SendingRound:
 
     async def _converse(self) -> None:
         sender, link, round_id = self._sender, self._context.link, self._context.round_id
-        wire, trains = FaultyWire(link, os.urandom), itertools.count()
+        wire, trains = FaultyWire(link, os.urandom), 0
         limit, patience = size_limit(self._plan), 30 + self._plan.block_bits / 500_000
 
         reply = None
         while outgoing := await asyncio.to_thread(sender.step, reply):
+            if isinstance(outgoing, Collect):
+                path = (*train_path(link.id, round_id, trains - 1), "outcomes")
+                reply = (await self._end.channel.call("POST", path)).content
+                continue
             sender.stopwatch.count_as_authentication(await self._keys.record_spending())
             if outgoing.train:
-                await self._emit(outgoing.train, next(trains))
+                await self._emit(outgoing.train, trains)
+                trains += 1
             frame = wire.carry(outgoing.frame)
             if reply is None:
                 method, pads = self._context.authenticator.method, self._keys.pads

@@ -4,13 +4,23 @@ import difflib
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from qkdnet._auth.catalog import METHODS, canonical_method
+from qkdnet._network.ranges import OUT_OF_RANGE, allowed_range
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
 _MAY_BE_EMPTY = (
@@ -45,6 +55,21 @@ class Settings(BaseModel):
                 raise FieldProblem([key], "has no value; give one, or remove it for the default")
             known[name] = value
         return {name: value for name, value in known.items() if value not in (None, "")}
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _give_range_and_unit(
+        cls, value: Any, validate: Callable[[Any], Any], info: ValidationInfo
+    ) -> Any:
+        try:
+            return validate(value)
+        except ValidationError as error:
+            first, name = error.errors()[0], info.field_name or ""
+            if first["type"] in OUT_OF_RANGE and (
+                allowed := allowed_range(name, cls.model_fields[name], first["loc"])
+            ):
+                raise FieldProblem(first["loc"], allowed) from None
+            raise
 
 
 class FieldProblem(ValueError):

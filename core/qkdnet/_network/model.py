@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from qkdnet._auth.catalog import NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
+from qkdnet._network.device import ON_PHOTON_NUMBER, PRESETS, Device, Eve
 from qkdnet._network.fields import (
     AnyCase,
     FieldProblem,
@@ -20,34 +21,27 @@ from qkdnet._network.fields import (
     field_name,
     suggest,
 )
+from qkdnet._network.noise import NoiseModelJson
+from qkdnet._physics.protocols import PROTOCOLS
+from qkdnet._physics.protocols.base import Protocol
 
 MIN_BLOCK_BITS = 8
 MAX_BLOCK_BITS = {"sampler": 100_000_000, "qiskit": 1_000_000}
 MAX_STUDY_BITS = 500_000
 MOST_HOPS = 64
+MAX_LENGTH_KM = 1000
 MAX_SEARCH_HASHES = 3_000_000  # three flips in 256 bits take about a second
 
-_PRESET_FIELDS = (
-    "pulse_rate_hz",
-    "attenuation_db_per_km",
-    "receiver_efficiency",
-    "misalignment",
-    "dark_count_probability",
-)
-_PRESETS = {
-    "metro": (5e7, 0.2, 0.2, 0.01, 5e-7),
-    # Gobby, Yuan and Shields 2004, as fitted by Ma et al. 2005. Two detectors share Y0 = 1.7e-6.
-    "gys": (2e6, 0.21, 0.045, 0.033, 8.5e-7),
-    "ideal": (5e7, 0.2, 1.0, 0.0, 0.0),
-}
+_NAMED_BY = {"device": "preset", "eve": "attack"}  # what a bare word for each stands for
 
 Schedule = Literal["once", "per-stage", "per-message"]
 Intensity = Annotated[Real, Field(ge=0, le=10)]
 Share = Annotated[Real, Field(ge=1e-6, lt=1)]
 
 
-def _from_preset(field: str) -> Callable[[dict[str, Any]], float]:
-    return lambda earlier: _PRESETS[earlier["preset"]][_PRESET_FIELDS.index(field)]
+def _is_lossless_by_default(earlier: Mapping[str, Any]) -> bool:
+    is_usual = (earlier.get("backend"), earlier.get("profile")) == ("sampler", "secure")
+    return not is_usual or PROTOCOLS[earlier.get("protocol", "bb84")].needs_low_loss
 
 
 def _by_kind(secure: object, qiskit: object, study: object) -> Callable[[dict[str, Any]], Any]:
@@ -59,33 +53,18 @@ def _by_kind(secure: object, qiskit: object, study: object) -> Callable[[dict[st
     return default
 
 
-class Device(Settings):
-    preset: Annotated[Literal["metro", "gys", "ideal"], AnyCase] = "metro"
-    pulse_rate_hz: Real = Field(default_factory=_from_preset("pulse_rate_hz"), ge=1, le=1e11)
-    attenuation_db_per_km: Real = Field(
-        default_factory=_from_preset("attenuation_db_per_km"), ge=0, le=100
-    )
-    receiver_efficiency: Real = Field(
-        default_factory=_from_preset("receiver_efficiency"), gt=0, le=1
-    )
-    misalignment: Real = Field(default_factory=_from_preset("misalignment"), ge=0, le=0.5)
-    dark_count_probability: Real = Field(
-        default_factory=_from_preset("dark_count_probability"), ge=0, le=0.1
-    )
-    dead_time_ns: Real = 0.0
-    afterpulse_probability: Real = 0.0
+def _published(field: str) -> Callable[[dict[str, Any]], Any]:
+    def default(earlier: dict[str, Any]) -> Any:
+        has_decoys = PROTOCOLS[earlier["protocol"]].source == "laser"
+        return getattr(PRESETS[earlier["device"].preset], field) if has_decoys else None
 
-    @field_validator("dead_time_ns", "afterpulse_probability")
-    @classmethod
-    def _not_modelled(cls, value: float) -> float:
-        if value != 0:
-            raise ValueError("is not modelled in this version; set it to 0 or leave it out")
-        return value
+    return default
 
 
-class Eve(Settings):
-    attack: Annotated[Literal["intercept-resend"], AnyCase] = "intercept-resend"
-    fraction: Real = Field(default=1.0, ge=0, le=1)
+def _known_protocol(name: str) -> str:
+    if name not in PROTOCOLS:
+        raise ValueError(f"{name[:40]!r} is not a protocol; {suggest(name, PROTOCOLS)}")
+    return name
 
 
 class Link(Settings):
@@ -94,9 +73,13 @@ class Link(Settings):
     between: tuple[Name, Name]
     backend: Annotated[Literal["sampler", "qiskit"], AnyCase] = "sampler"
     profile: Annotated[Literal["secure", "zhao", "mono-auth"], AnyCase] = "secure"
-    length_km: Real = Field(default_factory=_by_kind(25.0, 0.0, 0.0), ge=0, le=1000)
-    protocol: Annotated[Literal["decoy-bb84", "bb84"], AnyCase] = Field(
+    protocol: Annotated[str, AnyCase, AfterValidator(_known_protocol)] = Field(
         default_factory=_by_kind("decoy-bb84", "bb84", "bb84")
+    )
+    length_km: Real = Field(
+        default_factory=lambda earlier: 0.0 if _is_lossless_by_default(earlier) else 25.0,
+        ge=0,
+        le=MAX_LENGTH_KM,
     )
     auth: MethodName = "ml-dsa-44"
     auth_schedule: Annotated[Schedule, AnyCase] = "once"
@@ -109,10 +92,16 @@ class Link(Settings):
     classical_delay_ms: Real = Field(default=0.0, ge=0, le=5000)
     qubits_per_circuit: Whole = Field(default=5, ge=1, le=256)
     max_flips: Whole = Field(default=1, ge=0, le=3)
-    intensities: tuple[Intensity, Intensity, Intensity] | None = None
-    intensity_probabilities: tuple[Share, Share, Share] | None = None
-    key_basis_probability: Annotated[Real, Field(ge=0.5, le=0.999)] | None = None
     device: Device = Field(default_factory=dict, validate_default=True)
+    intensities: tuple[Intensity, Intensity, Intensity] | None = Field(
+        default_factory=_published("intensities")
+    )
+    intensity_probabilities: tuple[Share, Share, Share] | None = Field(
+        default_factory=_published("intensity_probabilities")
+    )
+    key_basis_probability: Annotated[Real, Field(ge=0.5, le=0.999)] | None = None
+    state_overlap: Annotated[Real, Field(ge=0.1, le=0.97)] | None = None
+    noise_model: NoiseModelJson | None = None
     eve: Eve | None = None
     fault: Annotated[Literal["none", "fibre-cut", "classical-cut", "tamper"], AnyCase] = "none"
 
@@ -133,6 +122,15 @@ class Link(Settings):
         """A study follows a paper's shortened procedure, and its keys are never stored."""
         return self.profile != "secure"
 
+    @property
+    def rules(self) -> Protocol:
+        return PROTOCOLS[self.protocol]
+
+    @property
+    def serves_keys(self) -> bool:
+        """Nor does a protocol whose bound is only asymptotic."""
+        return self.rules.is_finite and not self.is_study
+
     def allows_block(self, bits: int) -> bool:
         if bits > (MAX_STUDY_BITS if self.is_study else MAX_BLOCK_BITS[self.backend]):
             return False
@@ -152,8 +150,7 @@ class Link(Settings):
     ) -> Device:
         given = {"preset": given} if isinstance(given, str) else given
         unnamed = isinstance(given, dict) and "preset" not in map(field_name, given)
-        usual = (info.data.get("backend"), info.data.get("profile")) == ("sampler", "secure")
-        if usual or not unnamed:
+        if not (unnamed and _is_lossless_by_default(info.data)):
             return validate(given)
         device = validate({"preset": "ideal", **given})
         device.model_fields_set.discard("preset")  # not the user's choice, so it goes with Qiskit
@@ -163,8 +160,8 @@ class Link(Settings):
     def _settings_agree(self) -> Self:
         if self.sender == self.receiver:
             raise FieldProblem(["between"], "names one node twice; name two different nodes")
-        if (self.backend == "qiskit" or self.is_study) and self.protocol != "bb84":
-            raise FieldProblem(["protocol"], "must be bb84 with backend qiskit or a study profile")
+        if self.is_study and self.protocol != "bb84":
+            raise FieldProblem(["protocol"], "must be bb84 with a study profile")
         if self.is_study and self.key_basis_probability not in (None, 0.5):
             raise FieldProblem(["key_basis_probability"], "is 0.5 in a study; leave it out")
         if not self.allows_block(self.block_bits):
@@ -172,8 +169,25 @@ class Link(Settings):
             if self.is_study:
                 limit = f"at most {MAX_STUDY_BITS} in a study (2449 for max_flips 2, 263 for 3)"
             raise FieldProblem(["block_bits"], f"must be {limit}")
+        return self
+
+    @model_validator(mode="after")
+    def _physics_is_possible(self) -> Self:
+        source = self.rules.source
+        if self.backend == "qiskit" and source == "laser":
+            raise FieldProblem(["protocol"], "has laser pulses, not qubits; use bb84 with qiskit")
+        if self.noise_model and self.backend != "qiskit":
+            raise FieldProblem(["noise_model"], "needs `backend: qiskit`")
+        if self.state_overlap and "overlap" not in self.rules.knobs:
+            raise FieldProblem(["state_overlap"], "applies only to b92; leave it out")
+        if self.eve and self.eve.attack in ON_PHOTON_NUMBER and source != "laser":
+            complaint = f"needs the laser pulses of decoy-bb84; {self.protocol} has single photons"
+            raise FieldProblem(["eve", "attack"], complaint)
+        for field in ("dead_time_ns", "afterpulse_probability"):
+            if source == "pairs" and getattr(self.device, field):
+                raise FieldProblem(["device", field], "is not modelled for entangled pairs; set 0")
         for field in ("intensities", "intensity_probabilities"):
-            if self.protocol == "bb84" and getattr(self, field):
+            if source != "laser" and getattr(self, field):
                 raise FieldProblem([field], "applies only to decoy-bb84; leave it out")
         if self.intensities:
             signal, decoy, weakest = self.intensities
@@ -305,3 +319,18 @@ def patched(link: Link, changes: Mapping[str, Any]) -> Link:
                 value = {**chosen[name], **value}
         chosen[name] = value
     return Link.model_validate(chosen)
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, and `device.drift.loss_db` reaches inside `device` and its `drift`."""
+    result: dict[str, Any] = {}
+    for key, value in (item for layer in layers for item in layer.items()):
+        outer, _, inner = field_name(key).partition(".")
+        value, earlier = {inner: value} if inner else value, result.get(outer)
+        if isinstance(earlier, str) and outer in _NAMED_BY and isinstance(value, dict):
+            earlier = {_NAMED_BY[outer]: earlier}
+        is_nested = isinstance(value, dict) and outer != "noise_model"
+        result[outer] = (
+            merged(earlier if isinstance(earlier, dict) else {}, value) if is_nested else value
+        )
+    return result

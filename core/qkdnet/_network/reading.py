@@ -17,6 +17,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from qkdnet._network import noise
 from qkdnet._network.fields import field_name
 from qkdnet._network.model import Network
 from qkdnet._network.problems import FieldPath, Problem, SettingsError, explain
@@ -31,7 +32,9 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def load_network(path: str | os.PathLike[str]) -> Network:
     """Read and validate a network file. Raises `SettingsError`, naming line, field and remedy."""
-    return SettingsFile.read(path).validated(Network)
+    file = SettingsFile.read(path)
+    file.read_noise_models(Path(path).parent)
+    return file.validated(Network)
 
 
 class SettingsFile:
@@ -52,6 +55,27 @@ class SettingsFile:
                 return cls(file.read(MAX_FILE_BYTES + 1), str(path))
         except OSError as error:
             raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
+
+    def read_noise_models(self, folder: Path) -> None:
+        """Puts each link's model in place of its file's name, as the services read no files."""
+        settings = {field_name(key): value for key, value in self._document.data.items()}
+        links = settings.get("links")
+        for index, link in enumerate(links if isinstance(links, list) else []):
+            for key, given in link.items() if isinstance(link, dict) else ():
+                if field_name(key) == "noise_model" and isinstance(given, str) and given:
+                    link[key] = self._noise_model(("links", index, key), given, folder)
+
+    def _noise_model(self, path: FieldPath, given: str, folder: Path) -> str:
+        try:
+            if not given.lstrip().startswith("{"):
+                with (folder / given).open("rb") as file:
+                    given = _decode(file.read(MAX_FILE_BYTES + 1))
+            noise.build(text := noise.as_json(given))
+        except OSError as error:
+            raise self.error(path, f"{folder / given} cannot be read: {error.strerror}") from None
+        except (ValueError, _Unreadable) as error:
+            raise self.error(path, str(error)) from None
+        return text
 
     def validated(self, model: type[Model]) -> Model:
         try:

@@ -1,47 +1,52 @@
-"""What two threshold detectors see at the end of a fibre. A double click gives a random bit."""
+"""What two threshold detectors see of some light. A double click gives a random bit."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
-from qkdnet._network.model import Device, Link
 
+class Light(NamedTuple):
+    """One of the cases into which a pulse falls, and its `weight`.
 
-class Response(NamedTuple):
-    """Per pulse: the chance of a click, and of a click with the wrong bit in a matching basis."""
-
-    click: float
-    error: float
-
-
-def transmittance(link: Link) -> float:
-    """The chance that a photon crosses the fibre and is detected."""
-    loss_db = link.device.attenuation_db_per_km * link.length_km
-    return link.device.receiver_efficiency * math.pow(10, -loss_db / 10)
-
-
-def laser_response(device: Device, eta: float, mu: float) -> Response:
-    """A phase-randomised pulse sends independent Poisson counts to the two detectors.
-
-    This is the model of Ma, Qi, Zhao and Lo (2005), with double clicks kept exactly.
+    `seen(x)` is the chance of this case with a photon detected, if each photon that would be has a
+    further chance x of taking the path in question.
     """
-    log_no_dark_count = math.log1p(-device.dark_count_probability)
-    right = -math.expm1(log_no_dark_count - eta * mu * (1 - device.misalignment))
-    wrong = -math.expm1(log_no_dark_count - eta * mu * device.misalignment)
-    return Response(click=right + wrong - right * wrong, error=wrong * (1 - right / 2))
+
+    weight: float
+    seen: Callable[[float], float]
+
+    def times(self, share: float) -> "Light":
+        return Light(share * self.weight, lambda x: share * self.seen(x))
 
 
-def photon_response(device: Device, eta: float) -> Response:
-    """A single photon reaches one detector or none; a dark count in the other doubles the click."""
-    dark, misalignment = device.dark_count_probability, device.misalignment
-    background = dark * (2 - dark)
-    wrong_if_detected = misalignment * (1 - dark) + dark / 2
-    return Response(
-        click=min(1.0, eta + (1 - eta) * background),
-        error=eta * wrong_if_detected + (1 - eta) * background / 2,
-    )
+def photon(eta: float) -> Light:
+    return Light(1.0, lambda x: eta * x)
 
 
-def responses(link: Link, intensities: tuple[float, ...], eta: float) -> list[Response]:
-    if link.protocol == "bb84":
-        return [photon_response(link.device, eta)]
-    return [laser_response(link.device, eta, mu) for mu in intensities]
+def laser(mu: float, eta: float) -> Light:
+    """Phase-randomised, so its photon number is Poisson (Ma, Qi, Zhao and Lo 2005)."""
+    return Light(1.0, lambda x: -math.expm1(-mu * eta * x))
+
+
+def vacuum(weight: float) -> Light:
+    return Light(weight, lambda x: 0.0)
+
+
+def other_fires(dark: float, afterpulsing: bool) -> float:
+    """The chance that a given detector fires without light. An afterpulse is in either."""
+    return 1 - (1 - dark) / 2 if afterpulsing else dark
+
+
+def either_fires(dark: float, afterpulsing: bool) -> float:
+    return 1.0 if afterpulsing else dark * (2 - dark)
+
+
+def detect(
+    light: Light, to_one: float, dark: float, afterpulsing: bool = False
+) -> tuple[float, float]:
+    """The chances of the outcomes 0 and 1, if a photon goes to detector 1 with chance `to_one`."""
+    seen = light.seen(1.0)
+    lead = light.seen(1 - to_one) - light.seen(to_one)  # light at 0 alone, less light at 1 alone
+    click = seen + (light.weight - seen) * either_fires(dark, afterpulsing)
+    bias = lead * (1 - other_fires(dark, afterpulsing))
+    return max(0.0, (click + bias) / 2), max(0.0, (click - bias) / 2)

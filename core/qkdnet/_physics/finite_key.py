@@ -6,7 +6,7 @@ Each gives a real number, negative when there is no key. The key's length is its
 import math
 from collections.abc import Sequence
 
-from qkdnet._physics.plan import Plan, Tally
+from qkdnet._physics.plan import Tally
 
 EPSILON_SECRET = 1e-10
 EPSILON_CORRECT = 1e-15
@@ -21,12 +21,6 @@ MIN_SINGLE_PHOTON_ERRORS = 100.0
 
 def binary_entropy(p: float) -> float:
     return -p * math.log2(p) - (1 - p) * math.log2(1 - p) if 0 < p < 1 else 0.0
-
-
-def secret_bits(plan: Plan, tallies: Sequence[Tally], leaked_bits: float) -> float:
-    if len(plan.intensities) == 1:
-        return single_photon_bound(tallies[0], leaked_bits)
-    return decoy_bound(plan.intensities, plan.intensity_probabilities, tallies, leaked_bits)
 
 
 def single_photon_bound(tally: Tally, leaked_bits: float) -> float:

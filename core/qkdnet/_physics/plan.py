@@ -1,21 +1,20 @@
-"""The settings of one round, and the counts that it should give."""
+"""The settings of one round, and the counts from which its key length follows."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from qkdnet._network.model import Link
-from qkdnet._physics.detection import responses, transmittance
-
 
 class Plan(msgspec.Struct, frozen=True):
-    """A single-photon source has one intensity, 1."""
+    """A source of single photons has the intensity 1, once for each of the sender's test bases."""
 
     block_bits: int
     intensities: tuple[float, ...]
     intensity_probabilities: tuple[float, ...]
     key_basis_probability: float
+    overlap: float = 0.0  # of the states of the two key bits
 
     @property
     def clicks_needed(self) -> int:
@@ -24,37 +23,34 @@ class Plan(msgspec.Struct, frozen=True):
         Stopping on clicks, not on sifted bits, keeps every basis secret until the light has ended.
         """
         margin = 6 * math.sqrt(self.block_bits) + 18
-        return math.ceil((self.block_bits + margin) / self.key_basis_probability**2)
+        conclusive = (1 - self.overlap**2) / 2 if self.overlap else 1.0
+        return math.ceil((self.block_bits + margin) / (conclusive * self.key_basis_probability**2))
 
 
 class Tally(NamedTuple):
-    """Clicks in matching bases at one intensity. Expected counts need not be whole."""
+    """Clicks where both ends chose the key basis, or both a test. They may be expectations."""
 
     key_clicks: float
     test_clicks: float
     test_errors: float
 
-
-def click_probability(link: Link, plan: Plan, eta: float) -> float:
-    pairs = zip(plan.intensity_probabilities, responses(link, plan.intensities, eta), strict=True)
-    return sum(share * response.click for share, response in pairs)
-
-
-def expected_tallies(link: Link, plan: Plan) -> tuple[float, list[Tally]]:
-    """The pulses that fill the block, and their tallies, with no eavesdropper."""
-    eta = transmittance(link)
-    key_share, test_share = plan.key_basis_probability**2, (1 - plan.key_basis_probability) ** 2
-    pulses = plan.block_bits / (key_share * max(click_probability(link, plan, eta), 1e-200))
-    pairs = zip(plan.intensity_probabilities, responses(link, plan.intensities, eta), strict=True)
-    return pulses, [
-        Tally(
-            key_clicks=pulses * share * key_share * click,
-            test_clicks=pulses * share * test_share * click,
-            test_errors=pulses * share * test_share * error,
-        )
-        for share, (click, error) in pairs
-    ]
+    @property
+    def error_rate(self) -> float:
+        return self.test_errors / self.test_clicks if self.test_clicks else 0.5
 
 
-def total(tallies: list[Tally]) -> Tally:
+class Evidence(NamedTuple):
+    """`tallies` are by the sender's kind of pulse, and within that by the receiver's variant."""
+
+    tallies: Sequence[Tally]
+    pulses: float
+    key_error_rate: float
+    leaked_bits: float
+
+    @property
+    def key_bits(self) -> float:
+        return total(self.tallies).key_clicks
+
+
+def total(tallies: Sequence[Tally]) -> Tally:
     return Tally(*map(sum, zip(*tallies, strict=True)))

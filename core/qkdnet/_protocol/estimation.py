@@ -1,48 +1,70 @@
-"""What the disclosed test basis says about a round."""
+"""What the disclosed tests say about a round."""
 
 import math
+from collections.abc import Sequence
 
-from qkdnet._physics.finite_key import binary_entropy, secret_bits
-from qkdnet._physics.plan import Plan, Tally, total
+from qkdnet._physics.finite_key import binary_entropy
+from qkdnet._physics.plan import Evidence, Plan, Tally
+from qkdnet._physics.protocols.base import Protocol
 from qkdnet._physics.tuning import TYPICAL_EFFICIENCY
 
 
-def cascade_error_rate(tallies: list[Tally]) -> float:
+def cascade_error_rate(rules: Protocol, tallies: Sequence[Tally]) -> float:
     """Laplace's estimate, which stays above zero when the test shows no error."""
-    everything = total(tallies)
-    return min(0.5, (everything.test_errors + 1) / (everything.test_clicks + 2))
+    test = rules.error_test(tallies)
+    return min(0.5, (test.test_errors + 1) / (test.test_clicks + 2))
 
 
-def is_hopeless(plan: Plan, tallies: list[Tally]) -> bool:
-    """True if there would be no key even after error correction at the Shannon limit."""
-    return secret_bits(plan, tallies, _least_leak(tallies)) < 1
+def before_correction(
+    rules: Protocol, tallies: Sequence[Tally], pulses: int, efficiency: float = 1.0
+) -> Evidence:
+    """As if the key had the tests' error rate. By default, error correction is perfect."""
+    test = rules.error_test(tallies)
+    rate = min(0.5, test.error_rate)
+    return Evidence(tallies, pulses, rate, efficiency * test.key_clicks * binary_entropy(rate))
 
 
-def why_no_key(plan: Plan, tallies: list[Tally]) -> str:
-    everything = total(tallies)
-    if not everything.test_clicks:
+def why_no_key(rules: Protocol, plan: Plan, evidence: Evidence) -> str:
+    tallies = evidence.tallies
+    test = rules.error_test(tallies)
+    if not test.test_clicks:
         return "no click fell in the test basis; raise block_bits or lower key_basis_probability"
-    rate = everything.test_errors / everything.test_clicks
-    entropy = binary_entropy(min(0.5, rate))
-    if _single_photon_share(plan) * (1 - entropy) <= TYPICAL_EFFICIENCY * entropy:
-        return f"the error rate of {rate:.1%} is too high: an eavesdropper could know the whole key"
+    rate = f"{test.error_rate:.1%}"
+    if rules.source == "laser" and (shortfall := _decoy_shortfall(plan, tallies)):
+        return (
+            f"the decoy pulses click {shortfall:.0%} less than any lossy fibre allows, as under "
+            f"photon-number splitting, though the error rate is only {rate}"
+        )
+    usual = before_correction(rules, tallies, round(evidence.pulses), TYPICAL_EFFICIENCY)
+    if _could_never_give_key(rules, plan, usual):
+        chsh = rules.findings(tallies).get("chsh")
+        sign = (
+            f"the error rate of {rate} is too high"
+            if chsh is None
+            else f"the CHSH value of {chsh:.2f} is too low"
+        )
+        loss = " for this much loss" if rules.needs_low_loss else ""
+        return f"{sign}{loss}: an eavesdropper could know the whole key"
     return (
-        f"at an error rate of {rate:.1%}, a block of {everything.key_clicks:,} bits with these "
+        f"at an error rate of {rate}, a block of {test.key_clicks:,} bits with these "
         "settings leaves no key after the finite-size margins; a larger block_bits may"
     )
 
 
-def _single_photon_share(plan: Plan) -> float:
-    """Of the clicks on a lossy link. Only these earn key, however large the block."""
-    if len(plan.intensities) == 1:
-        return 1.0
-    photons = {
-        mu: mu * p for mu, p in zip(plan.intensities, plan.intensity_probabilities, strict=True)
-    }
-    return sum(mean * math.exp(-mu) for mu, mean in photons.items()) / sum(photons.values())
+def _could_never_give_key(rules: Protocol, plan: Plan, evidence: Evidence) -> bool:
+    if rules.source != "laser":
+        return rules.asymptotic_bits(plan, evidence) <= 0
+    # Of the clicks on a lossy link, only those of single photons earn key.
+    source = list(zip(plan.intensities, plan.intensity_probabilities, strict=True))
+    singles = sum(p * mu * math.exp(-mu) for mu, p in source) / sum(p * mu for mu, p in source)
+    earned = singles * evidence.key_bits * (1 - binary_entropy(evidence.key_error_rate))
+    return earned <= evidence.leaked_bits
 
 
-def _least_leak(tallies: list[Tally]) -> float:
-    everything = total(tallies)
-    rate = everything.test_errors / everything.test_clicks if everything.test_clicks else 0.5
-    return everything.key_clicks * binary_entropy(min(0.5, rate))
+def _decoy_shortfall(plan: Plan, tallies: Sequence[Tally]) -> float:
+    """Through loss alone, a weaker pulse never clicks less for each photon than a stronger one."""
+    signal, decoy, _ = (tally.key_clicks for tally in tallies)
+    photons = [mu * p for mu, p in zip(plan.intensities, plan.intensity_probabilities, strict=True)]
+    least = signal * photons[1] / photons[0]
+    sigma = math.sqrt(least * (1 + photons[1] / photons[0]))
+    return 1 - decoy / least if decoy < least - 5 * sigma else 0.0

@@ -4,33 +4,41 @@ import hashlib
 import itertools
 from collections.abc import Callable
 
-from qkdnet._protocol.quantum import Clicks, Train
+from qkdnet._physics.knowledge import Knowledge
+from qkdnet._protocol.quantum import Measured, Train
 from qkdnet._protocol.receiver_base import Measure, ReceiverBase
 from qkdnet._protocol.record import RoundRecord
-from qkdnet._protocol.sender_base import SenderBase
+from qkdnet._protocol.sender_base import Collect, SenderBase
 from qkdnet._protocol.transcript import RoundAborted
 
-# From a train and the receiver's key-basis probability: his clicks.
-QuantumChannel = Callable[[Train, float], Clicks]
+# From a train and the receiver's key-basis probability.
+QuantumChannel = Callable[[Train, float], Measured]
 ClassicalChannel = Callable[[bytes], bytes]
 
 
 def run_round(
     sender: SenderBase, receiver: ReceiverBase, measure: QuantumChannel, carry: ClassicalChannel
 ) -> RoundRecord:
+    own_bits, eve, reason = b"", Knowledge(), None
     try:
         outgoing = sender.step()
         while outgoing:
+            if isinstance(outgoing, Collect):
+                outgoing = sender.step(own_bits)
+                continue
             reply = receiver.step(carry(outgoing.frame))
             while isinstance(reply, Measure):
                 if outgoing.train is None:
                     raise RoundAborted("the receiver waited for a train that was never sent")
-                reply = receiver.step(measure(outgoing.train, reply.key_basis_probability))
+                clicks, own_bits, notes = measure(outgoing.train, reply.key_basis_probability)
+                eve.add(notes)
+                reply = receiver.step(clicks)
             sender.stopwatch.count_as_authentication(receiver.transcript.take_authentication_time())
             outgoing = sender.step(carry(reply))
-    except RoundAborted as reason:
-        return sender.record(abort_reason=str(reason))
-    return sender.record()
+    except RoundAborted as abort:
+        reason = str(abort)
+    record = sender.record(reason)
+    return record.model_copy(update=eve.fields(record.sifted_bits))
 
 
 def seeded_randomness(seed: int, purpose: str) -> Callable[[int], bytes]:

@@ -55,6 +55,7 @@ class Batch(Message, frozen=True):
     slots: bytes
     key_basis: bytes
     test_bits: bytes
+    variants: bytes = b""
 
 
 class Detections(Message, frozen=True):
@@ -67,6 +68,7 @@ class Sifted(Message, frozen=True):
     clicks: Count
     matches: bytes
     tallies: list[tuple[Count, Count, Count]]
+    pulses: Count
     shuffle_seed: Seed
 
 

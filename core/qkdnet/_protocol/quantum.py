@@ -1,9 +1,10 @@
 """What crosses the quantum channel."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 
+from qkdnet._physics.knowledge import Notes
 from qkdnet._physics.plan import Plan
 from qkdnet_kernel import _native
 
@@ -18,6 +19,9 @@ class Train(msgspec.Struct, frozen=True):
     seed: Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
     pulses: Annotated[int, msgspec.Meta(gt=0, le=MAX_TRAIN_PULSES)]
     plan: Plan
+    at_seconds: Annotated[float, msgspec.Meta(ge=0, le=1e30)] = (
+        0.0  # its middle, on the link's clock
+    )
 
     def expand(self) -> _native.Train:
         plan = self.plan
@@ -36,6 +40,18 @@ class Clicks(msgspec.Struct, frozen=True):
     slots: bytes
     key_basis: bytes
     bits: bytes
+    variants: bytes = b""
 
     def __repr__(self) -> str:
         return f"Clicks({self.count})"
+
+
+class Measured(NamedTuple):
+    """All that comes of a train. Each part goes to a different place."""
+
+    clicks: Clicks
+    sender_bits: bytes  # her outcome at each click, if the source makes pairs
+    eve_notes: Notes
+
+    def __repr__(self) -> str:
+        return f"Measured({self.clicks.count})"

@@ -3,8 +3,7 @@
 import hmac
 from collections.abc import Callable
 
-from qkdnet._physics.finite_key import secret_bits
-from qkdnet._physics.plan import Plan, Tally, total
+from qkdnet._physics.plan import Evidence, Plan, Tally, total
 from qkdnet._protocol import messages as m
 from qkdnet._protocol.estimation import cascade_error_rate
 from qkdnet._protocol.keys import ReconciledKey, SiftedKey, VerifiedKey
@@ -19,22 +18,33 @@ class Receiver(ReceiverBase):
 
     def __init__(self, context: RoundContext, stock: Callable[[], int]) -> None:
         super().__init__(context)
-        self._stock = stock
+        self._stock, self._rules = stock, context.link.rules
 
     def _distil(self, plan: Plan, clicks: list[Clicks]) -> Steps[None]:
-        sifted, tallies, shuffle_seed = yield from self._sift(plan, clicks)
-        reconciled, leaked, corrections = yield from self._reconcile(sifted, tallies, shuffle_seed)
+        sifted, tallies, announced = yield from self._sift(plan, clicks)
+        reconciled, leaked, corrections = yield from self._reconcile(
+            sifted, tallies, announced.shuffle_seed
+        )
         verified, finish = yield from self._verify(reconciled, corrections)
+        evidence = Evidence(
+            tallies, announced.pulses, min(1.0, corrections / sifted.length), leaked
+        )
         # The sender announces the length, since two platforms' logarithms may differ slightly.
-        if finish.length > secret_bits(plan, tallies, leaked) + 1e-3:
+        if finish.length > self._rules.secret_bits(plan, evidence) + 1e-3:
             raise RoundAborted("the sender announced a longer key than the bound allows")
-        self.key, self.placement = verified.amplify(finish.seed, finish.length), finish.placement
+        amplified = verified.amplify(finish.seed, finish.length)
+        if self._context.link.serves_keys:
+            self.key, self.placement = amplified, finish.placement
+        else:
+            self.study_key = amplified.packed
 
     def _sift(
         self, plan: Plan, clicks: list[Clicks]
-    ) -> Steps[tuple[SiftedKey, list[Tally], bytes]]:
+    ) -> Steps[tuple[SiftedKey, list[Tally], m.Sifted]]:
         batches = [
-            m.Batch(c.slots, c.key_basis, _native.test_bits(c.count, c.key_basis, c.bits))
+            m.Batch(
+                c.slots, c.key_basis, _native.test_bits(c.count, c.key_basis, c.bits), c.variants
+            )
             for c in clicks
         ]
         sifted = yield from self._answer(m.Detections(batches), m.Sifted)
@@ -42,14 +52,15 @@ class Receiver(ReceiverBase):
             [(c.count, c.key_basis, c.bits) for c in clicks], sifted.matches, sifted.clicks
         )
         tallies = [Tally(*counts) for counts in sifted.tallies]
-        if len(tallies) != len(plan.intensities) or total(tallies)[:2] != (length, tests):
+        fits = len(tallies) == len(plan.intensities) * self._rules.variants
+        if not (length and sifted.pulses and fits and total(tallies)[:2] == (length, tests)):
             raise RoundAborted("the sender's counts do not match the bases that she announced")
-        return SiftedKey(key, length), tallies, sifted.shuffle_seed
+        return SiftedKey(key, length), tallies, sifted
 
     def _reconcile(
         self, key: SiftedKey, tallies: list[Tally], shuffle_seed: bytes
     ) -> Steps[tuple[ReconciledKey, int, int]]:
-        error_rate = cascade_error_rate(tallies)
+        error_rate = cascade_error_rate(self._rules, tallies)
         cascade = _native.CascadeCorrector(key.packed, key.length, shuffle_seed, error_rate)
         questions = cascade.step(b"")
         while questions:

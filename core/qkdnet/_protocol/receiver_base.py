@@ -63,7 +63,14 @@ class ReceiverBase(ABC):
 
     def _run(self) -> Steps[None]:
         plan = self.transcript.read((yield b""), m.Open).plan
-        if not 0.5 <= plan.key_basis_probability < 1 or not 0 < plan.block_bits < 1 << 32:
+        rules = self._context.link.rules
+        usual = rules.plan(1, {name: knob[2] for name, knob in rules.knobs.items()})
+        if not (
+            0.5 <= plan.key_basis_probability < 1
+            and 0 < plan.block_bits < 1 << 32
+            and len(plan.intensities) == len(plan.intensity_probabilities) == len(usual.intensities)
+            and (0.05 < plan.overlap < 0.99 if usual.overlap else plan.overlap == 0)
+        ):
             raise RoundAborted("the sender's plan is impossible")
         self.size_limit = m.size_limit(plan)
         last: m.Message = m.Done()

@@ -32,6 +32,8 @@ class RoundRecord(BaseModel):
     backend: str
     protocol: str
     profile: str = "secure"
+    bound: str | None = None
+    finite_key: bool = True
     auth: str
     auth_schedule: str
     outcome: Outcome = "aborted"
@@ -41,14 +43,18 @@ class RoundRecord(BaseModel):
     sifted_bits: int = 0
     qber: float | None = None
     test_qber: float | None = None
+    findings: dict[str, float] = Field(default_factory=dict)
     leaked_bits: int = 0
+    removed_bits: int | None = None
+    eve_bits: int | None = None
+    eve_guess_rate: float | None = None
     secret_bits: int = 0
     stored_bits: int = 0
     auth_key_bits: int = 0
     study_bits: int = 0
     hashes: int = 0
     key_basis_probability: float
-    epsilon_secret: float = EPSILON_SECRET
+    epsilon_secret: float | None = EPSILON_SECRET
     epsilon_correct: float = EPSILON_CORRECT
     intensities: list[IntensityRecord]
     round_trips: int = 0
@@ -56,6 +62,7 @@ class RoundRecord(BaseModel):
     signatures: int = 0
     signing_seconds: float = 0.0
     verifying_seconds: float = 0.0
+    link_seconds: float = 0.0
     modelled_seconds: float = 0.0
     wall_seconds: float = 0.0
     stage_seconds: dict[str, float] = Field(default_factory=dict)

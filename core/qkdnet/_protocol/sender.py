@@ -3,13 +3,12 @@
 import math
 from collections.abc import Callable
 
-from qkdnet._physics.finite_key import VERIFICATION_BITS, secret_bits
-from qkdnet._physics.plan import Plan, Tally, total
+from qkdnet._physics.finite_key import VERIFICATION_BITS
+from qkdnet._physics.plan import Evidence, Plan, Tally
 from qkdnet._protocol import messages as m
-from qkdnet._protocol.estimation import is_hopeless, why_no_key
+from qkdnet._protocol.estimation import before_correction, why_no_key
 from qkdnet._protocol.keys import ReconciledKey, SiftedKey, VerifiedKey
-from qkdnet._protocol.quantum import Train
-from qkdnet._protocol.sender_base import NoKey, SenderBase, Steps
+from qkdnet._protocol.sender_base import NoKey, SenderBase, Sent, Steps
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet_kernel import _native
 
@@ -20,43 +19,55 @@ Placer = Callable[[int, int], bytes]
 class Sender(SenderBase):
     def __init__(self, context: RoundContext, plan: Plan, place: Placer) -> None:
         super().__init__(context, plan)
-        self._place = place
+        self._place, self._rules = place, context.link.rules
 
     def _give_up(self) -> Steps[m.Message]:
         return (yield from self._ask(m.Finish(), m.Done))
 
-    def _distil(self, trains: list[tuple[Train, int]]) -> Steps[None]:
+    def _distil(self, trains: list[Sent]) -> Steps[None]:
         sifted, tallies, announcement = yield from self._sift(trains)
         self._estimate(tallies)
         reconciled = yield from self._reconcile(sifted, announcement)
         verified, peer_stock = yield from self._verify(reconciled)
         yield from self._amplify(verified, tallies, peer_stock)
 
-    def _sift(
-        self, trains: list[tuple[Train, int]]
-    ) -> Steps[tuple[SiftedKey, list[Tally], m.Sifted]]:
+    def _sift(self, trains: list[Sent]) -> Steps[tuple[SiftedKey, list[Tally], m.Sifted]]:
         detections = yield from self._ask(m.Announce(), m.Detections)
         batches = [
-            (train.expand(), count, batch.slots, batch.key_basis, batch.test_bits)
-            for (train, count), batch in zip(trains, detections.batches, strict=True)
+            (
+                train.expand(),
+                count,
+                batch.slots,
+                (batch.key_basis, batch.test_bits, batch.variants, own_bits),
+            )
+            for (train, count, own_bits), batch in zip(trains, detections.batches, strict=True)
         ]
-        key, length, matches, clicks, counts, pulses = _native.sift_sender(
+        key, length, matches, clicks, by_kind, pulses = _native.sift_sender(
             self._plan.block_bits, batches
         )
-        counts = counts[: len(self._plan.intensities)]
+        kinds, variants = len(self._plan.intensities), self._rules.variants
+        counts = [count for pair in by_kind[:kinds] for count in pair[:variants]]
+        tallies = [Tally(*count) for count in counts]
         record = self._record
         record.pulses, record.detections, record.sifted_bits = pulses, clicks, length
-        for entry, count in zip(record.intensities, counts, strict=True):
-            entry.key_clicks, entry.test_clicks, entry.test_errors = count
-        announcement = m.Sifted(clicks, matches, counts, self._context.randomness(32))
-        return SiftedKey(key, length), [Tally(*count) for count in counts], announcement
+        shown = tallies if self._rules.source == "laser" else [self._rules.error_test(tallies)]
+        for entry, tally in zip(record.intensities, shown, strict=True):
+            entry.key_clicks, entry.test_clicks, entry.test_errors = map(round, tally)
+        announcement = m.Sifted(clicks, matches, counts, pulses, self._context.randomness(32))
+        return SiftedKey(key, length), tallies, announcement
 
     def _estimate(self, tallies: list[Tally]) -> None:
+        """Stops if there would be no key even after error correction at the Shannon limit."""
         self.stopwatch.enter("estimate")
-        _, tests, errors = total(tallies)
-        self._record.qber = self._record.test_qber = errors / tests if tests else None
-        if is_hopeless(self._plan, tallies):
-            raise NoKey(why_no_key(self._plan, tallies))
+        record, test = self._record, self._rules.error_test(tallies)
+        record.qber = record.test_qber = test.error_rate if test.test_clicks else None
+        record.findings = self._rules.findings(tallies)
+        self._length(before_correction(self._rules, tallies, record.pulses))
+
+    def _length(self, evidence: Evidence) -> int:
+        if (bits := self._rules.secret_bits(self._plan, evidence)) < 1:
+            raise NoKey(why_no_key(self._rules, self._plan, evidence))
+        return math.floor(bits)
 
     def _reconcile(self, key: SiftedKey, announcement: m.Sifted) -> Steps[ReconciledKey]:
         self.stopwatch.enter("reconcile")
@@ -82,11 +93,16 @@ class Sender(SenderBase):
 
     def _amplify(self, key: VerifiedKey, tallies: list[Tally], peer_stock: int) -> Steps[None]:
         self.stopwatch.enter("amplify")
-        length = math.floor(secret_bits(self._plan, tallies, self._record.leaked_bits))
-        if length < 1:
-            raise NoKey(why_no_key(self._plan, tallies))
+        record, serves = self._record, self._context.link.serves_keys
+        length = self._length(
+            Evidence(tallies, record.pulses, record.qber or 0, record.leaked_bits)
+        )
         seed = self._context.randomness(key.seed_bytes(length))
-        placement = self._place(length // 8, peer_stock)
+        placement = self._place(length // 8, peer_stock) if serves else b""
         yield from self._ask(m.Finish(length, seed, placement), m.Done)
-        self.key, self.placement = key.amplify(seed, length), placement
-        self._record.secret_bits = length
+        amplified = key.amplify(seed, length)
+        record.removed_bits = key.length - record.leaked_bits - length
+        if serves:
+            self.key, self.placement, record.secret_bits = amplified, placement, length
+        else:
+            self.study_key, record.study_bits = amplified.packed, length

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
+from qkdnet._physics.finite_key import EPSILON_SECRET
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol import messages as m
 from qkdnet._protocol.keys import SecretKey
@@ -22,8 +23,19 @@ class Outgoing:
     train: Train | None = None
 
 
+@dataclass(frozen=True)
+class Collect:
+    """Asks the driver for the sender's own outcomes, from the train of pairs that has just gone."""
+
+
+class Sent(NamedTuple):
+    train: Train
+    clicks: int
+    own_bits: bytes
+
+
 T = TypeVar("T")
-Steps = Generator[Outgoing, bytes, T]
+Steps = Generator[Outgoing | Collect, bytes, T]
 
 
 class NoKey(Exception):
@@ -39,12 +51,12 @@ class SenderBase(ABC):
         self._record = _blank_record(context, plan)
         self._steps = self._run()
         self.stopwatch = Stopwatch(context.clock)
-        self.transmission = Transmission(context.link, plan)
+        self.transmission = Transmission(context.link, plan, context.link_seconds)
         self.key: SecretKey | None = None
         self.placement = b""
         self.study_key: bytes | None = None
 
-    def step(self, reply: bytes | None = None) -> Outgoing | None:
+    def step(self, reply: bytes | None = None) -> Outgoing | Collect | None:
         """Raises `RoundAborted`, after which the round is over for good."""
         try:
             return next(self._steps) if reply is None else self._steps.send(reply)
@@ -68,8 +80,8 @@ class SenderBase(ABC):
         return record
 
     @abstractmethod
-    def _distil(self, trains: list[tuple[Train, int]]) -> Steps[None]:
-        """From each train and its number of clicks to the round's end. May raise `NoKey`."""
+    def _distil(self, trains: list[Sent]) -> Steps[None]:
+        """From the trains to the round's end. May raise `NoKey`."""
 
     @abstractmethod
     def _give_up(self) -> Steps[m.Message]: ...
@@ -83,12 +95,16 @@ class SenderBase(ABC):
             yield from self._give_up()
             self._conclude("no-key", str(reason))
 
-    def _transmit(self) -> Steps[list[tuple[Train, int]]]:
+    def _transmit(self) -> Steps[list[Sent]]:
         trains, progress = [], self.transmission
         while not progress.is_complete:
-            train = Train(self._context.randomness(32), progress.next_train_pulses(), self._plan)
+            pulses = progress.next_train_pulses()
+            train = Train(
+                self._context.randomness(32), pulses, self._plan, progress.middle_of(pulses)
+            )
             clicked = yield from self._ask(m.Sent(), m.Clicked, train=train)
-            trains.append((train, clicked.count))
+            own_bits = (yield Collect()) if self._context.link.rules.source == "pairs" else b""
+            trains.append(Sent(train, clicked.count, own_bits))
             progress.add(train.pulses, clicked.count)
             self._record.pulses, self._record.detections = progress.pulses, progress.clicks
             if progress.darkness:
@@ -108,13 +124,19 @@ class SenderBase(ABC):
 
 
 def _blank_record(context: RoundContext, plan: Plan) -> RoundRecord:
-    link, source = context.link, zip(plan.intensities, plan.intensity_probabilities, strict=True)
+    link, source = context.link, [(1.0, 1.0)]
+    if link.rules.source == "laser":
+        source = list(zip(plan.intensities, plan.intensity_probabilities, strict=True))
     return RoundRecord(
         link=link.id,
         round_id=context.round_id,
         backend=link.backend,
         protocol=link.protocol,
         profile=link.profile,
+        bound=None if link.is_study else link.rules.bound,
+        finite_key=link.serves_keys,
+        epsilon_secret=EPSILON_SECRET if link.serves_keys else None,
+        link_seconds=context.link_seconds,
         auth=context.authenticator.method,
         auth_schedule=link.auth_schedule,
         key_basis_probability=plan.key_basis_probability,

@@ -18,8 +18,8 @@ from qkdnet._physics.tuning import STUDY_QBER_LIMIT
 from qkdnet._protocol import messages as m
 from qkdnet._protocol import receiver_base, sender_base
 from qkdnet._protocol.packing import Flags, pack, unpack
-from qkdnet._protocol.quantum import Clicks, Train
-from qkdnet._protocol.sender_base import NoKey
+from qkdnet._protocol.quantum import Clicks
+from qkdnet._protocol.sender_base import NoKey, Sent
 from qkdnet_kernel import _native
 
 
@@ -27,7 +27,7 @@ class StudySender(sender_base.SenderBase):
     def _give_up(self) -> sender_base.Steps[m.Message]:
         return (yield from self._ask(m.Abandon(), m.Abandoned))
 
-    def _distil(self, trains: list[tuple[Train, int]]) -> sender_base.Steps[None]:
+    def _distil(self, trains: list[Sent]) -> sender_base.Steps[None]:
         detections = yield from self._ask(m.Announce(), m.Detections)
         pulse_counts, bits, agreed = _look_up(trains, detections)
         chosen = unpack(self._context.randomness((len(bits) + 7) // 8), len(bits))
@@ -99,10 +99,10 @@ class StudyReceiver(receiver_base.ReceiverBase):
         self.study_key = agreed_key
 
 
-def _look_up(trains: list[tuple[Train, int]], seen: m.Detections) -> tuple[list[int], Flags, Flags]:
+def _look_up(trains: list[Sent], seen: m.Detections) -> tuple[list[int], Flags, Flags]:
     """For each click: the pulses sent so far, the bit sent, and whether the bases agreed."""
     pulse_counts, pulses, bases, earlier = [], [], [], 0
-    for (train, count), batch in zip(trains, seen.batches, strict=True):
+    for (train, count, _), batch in zip(trains, seen.batches, strict=True):
         slots = _native.decode_slots(batch.slots, train.pulses)
         if len(slots) != count:
             raise ValueError("the slots do not match the clicks")

@@ -35,6 +35,7 @@ class RoundContext:
     authenticator: Authenticator
     randomness: Callable[[int], bytes]
     clock: Callable[[], float]
+    link_seconds: float = 0.0  # when it starts, on the clock of the link's drift and loss table
 
 
 class Transcript:

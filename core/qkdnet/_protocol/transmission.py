@@ -3,8 +3,9 @@
 import math
 
 from qkdnet._network.model import Link
-from qkdnet._physics.detection import responses, transmittance
-from qkdnet._physics.plan import Plan, click_probability
+from qkdnet._physics.conditions import at, steady_seconds, transmittance
+from qkdnet._physics.expectation import live_click_probabilities, slot_shares
+from qkdnet._physics.plan import Plan
 from qkdnet._protocol.quantum import MAX_TRAIN_CLICKS, MAX_TRAIN_PULSES
 
 REALTIME_TRAIN_SECONDS = 0.5
@@ -12,21 +13,13 @@ NO_SIGNAL = "no signal"
 
 
 class Transmission:
-    def __init__(self, link: Link, plan: Plan) -> None:
-        eta = transmittance(link)
-        self._gain = click_probability(link, plan, eta)
-        self._dark_gain = click_probability(link, plan, eta=0.0)
-        brightest = max(response.click for response in responses(link, plan.intensities, eta))
-        self._longest_train = min(
-            MAX_TRAIN_CLICKS[link.backend] / max(brightest, 1e-30),
-            link.device.pulse_rate_hz * REALTIME_TRAIN_SECONDS
-            if link.pace == "realtime"
-            else MAX_TRAIN_PULSES,
-        )
+    def __init__(self, link: Link, plan: Plan, link_seconds: float = 0.0) -> None:
+        self._link, self._plan, self._started_at = link, plan, link_seconds
         self.clicks_needed = plan.clicks_needed
         self.pulses = self.clicks = 0
-        self._unjudged_pulses = self._unjudged_clicks = 0
+        self._unjudged_clicks, self._unjudged_dark, self._unjudged_light = 0, 0.0, 0.0
         self.darkness: str | None = None
+        self._expect(0)
 
     @property
     def is_complete(self) -> bool:
@@ -39,22 +32,44 @@ class Transmission:
     def next_train_pulses(self) -> int:
         """A little more than is missing, so that a short last train is rarely needed."""
         spare = 3 / math.sqrt(self.clicks_needed - self.clicks)
-        return max(1, int(min(self._longest_train, self.pulses_left * (1 + spare))))
+        link = self._link
+        seconds = min(
+            steady_seconds(link), REALTIME_TRAIN_SECONDS if link.pace == "realtime" else math.inf
+        )
+        self._expect(0)
+        longest = min(self._most_pulses, seconds * link.device.pulse_rate_hz, MAX_TRAIN_PULSES)
+        pulses = max(1, int(min(longest, self.pulses_left * (1 + spare))))
+        self._expect(pulses)
+        while pulses > max(1, 1.5 * self._most_pulses):  # the link is about to brighten
+            self._expect(pulses := pulses // 2)
+        return pulses
+
+    def middle_of(self, pulses: int) -> float:
+        """When the middle of a next train of this length leaves, on the link's clock."""
+        return self._started_at + (self.pulses + pulses / 2) / self._link.device.pulse_rate_hz
 
     def add(self, pulses: int, clicks: int) -> None:
         """Sets `darkness` once the clicks show, beyond doubt, that the light is not arriving."""
         self.pulses += pulses
         self.clicks += clicks
-        self._unjudged_pulses += pulses
         self._unjudged_clicks += clicks
-        dark = self._dark_gain * self._unjudged_pulses
-        light = self._gain * self._unjudged_pulses - dark
+        self._unjudged_dark += pulses * self._dark_gain
+        self._unjudged_light += pulses * (self._gain - self._dark_gain)
+        dark, light = self._unjudged_dark, self._unjudged_light
         if light < dark / 10 or self._gain < 1e-12:
-            self.darkness = f"{NO_SIGNAL}: this much fibre lets almost no light through"
+            self.darkness = f"{NO_SIGNAL}: this much loss lets almost no light through"
         elif light > 10 * math.sqrt(dark + light):
             if self._unjudged_clicks < dark + light / 4:
                 self.darkness = (
                     f"{NO_SIGNAL}: the receiver saw {self._unjudged_clicks:,} clicks where "
                     f"{dark + light:,.0f} were expected; the fibre may be cut"
                 )
-            self._unjudged_pulses = self._unjudged_clicks = 0
+            self._unjudged_clicks, self._unjudged_dark, self._unjudged_light = 0, 0.0, 0.0
+
+    def _expect(self, pulses: int) -> None:
+        """The gains in the middle of a next train of this length, where the channel takes them."""
+        link = at(self._link, self.middle_of(pulses))
+        eta = transmittance(link)
+        self._gain, self._dark_gain = (slot_shares(link, self._plan, e)[2] for e in (eta, 0.0))
+        brightest = max(live_click_probabilities(link, self._plan, eta))
+        self._most_pulses = MAX_TRAIN_CLICKS[link.backend] / max(brightest, 1e-30)

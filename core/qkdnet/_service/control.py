@@ -30,6 +30,7 @@ class SenderStatus(BaseModel):
     state: LinkState
     reason: str | None
     plan: dict[str, object] | None
+    link_seconds: float
     progress: Progress | None
     handshakes: int
 

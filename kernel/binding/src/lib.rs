@@ -62,24 +62,22 @@ mod _native {
         fn sample(
             &self,
             py: Python<'_>,
-            responses: Vec<(f64, f64)>,
-            key_basis_probability: f64,
+            usual: Vec<sampler::Outcomes>,
+            afterpulsing: Vec<sampler::Outcomes>,
+            afterpulse_probability: f64,
+            dead_slots: u64,
             seed: Seed,
-        ) -> PyResult<(usize, Bytes, Bytes, Bytes)> {
-            let responses: Vec<_> = responses
-                .into_iter()
-                .map(|(click, error)| sampler::Response { click, error })
-                .collect();
-            without_gil(py, || {
-                let clicks = sampler::sample(&self.0, &responses, key_basis_probability, &seed)?;
-                Ok((
-                    clicks.bits.len(),
-                    clicks.slots,
-                    clicks.key_basis.to_bytes(),
-                    clicks.bits.to_bytes(),
-                ))
-            })
+        ) -> PyResult<(Bytes, Bytes)> {
+            let receiver =
+                sampler::Receiver { usual, afterpulsing, afterpulse_probability, dead_slots };
+            let clicks = without_gil(py, || sampler::sample(&self.0, &receiver, &seed))?;
+            Ok((clicks.slots, clicks.codes))
         }
+    }
+
+    #[pyfunction]
+    fn bit_plane(bytes: &[u8], bit: u8) -> Bytes {
+        kernel::bits::plane(bytes, bit)
     }
 
     #[pyfunction]
@@ -123,8 +121,8 @@ mod _native {
         })
     }
 
-    type Announced<'a> = (PyRef<'a, Train>, usize, PyBackedBytes, PyBackedBytes, PyBackedBytes);
-    type SenderKey = (Bytes, usize, Bytes, usize, Vec<(u64, u64, u64)>, u64);
+    type Announced<'a> = (PyRef<'a, Train>, usize, PyBackedBytes, [PyBackedBytes; 4]);
+    type SenderKey = (Bytes, usize, Bytes, usize, Vec<[(u64, u64, u64); 2]>, u64);
 
     #[pyfunction]
     fn sift_sender(
@@ -133,19 +131,18 @@ mod _native {
         batches: Vec<Announced<'_>>,
     ) -> PyResult<SenderKey> {
         let mut sender = sift::Sender::new(block_bits);
-        for (train, count, slots, key_basis, tests) in &batches {
-            let train = &train.0;
+        for (train, count, slots, [key_basis, tests, variants, own_bits]) in &batches {
+            let (train, bits) = (&train.0, |packed: &[u8]| Bits::from_bytes(packed, *count));
+            let if_any = |packed: &[u8]| (!packed.is_empty()).then(|| bits(packed)).transpose();
             without_gil(py, || {
-                sender.add(
-                    train,
-                    slots,
-                    &Bits::from_bytes(key_basis, *count)?,
-                    &Bits::from_bytes(tests, *count)?,
-                )
+                let (key_basis, test_bits) = (bits(key_basis)?, bits(tests)?);
+                let (variants, own_bits) = (if_any(variants)?, if_any(own_bits)?);
+                sender.add(train, &sift::Batch { slots, key_basis, test_bits, variants, own_bits })
             })?;
         }
         let sift::Sifted { key, matches, tallies, pulses } = sender.finish();
-        let tallies = tallies.map(|tally| (tally.key_clicks, tally.test_clicks, tally.test_errors));
+        let tallies =
+            tallies.map(|pair| pair.map(|t| (t.key_clicks, t.test_clicks, t.test_errors)));
         Ok((key.to_bytes(), key.len(), matches.to_bytes(), matches.len(), tallies.into(), pulses))
     }
 

@@ -197,6 +197,18 @@ fn above(index: usize) -> u64 {
     !1 << (index % 64)
 }
 
+/// Bit number `bit` of each byte, packed.
+pub fn plane(bytes: &[u8], bit: u8) -> Vec<u8> {
+    // The product moves the lowest bit of each of eight bytes into the top byte.
+    let gather = |eight: [u8; 8]| {
+        let lowest = u64::from_le_bytes(eight) >> (bit & 7) & 0x0101_0101_0101_0101;
+        (lowest.wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let (whole, rest) = bytes.as_chunks();
+    let last = (!rest.is_empty()).then(|| std::array::from_fn(|i| *rest.get(i).unwrap_or(&0)));
+    whole.iter().copied().chain(last).map(gather).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,12 +6,27 @@ use crate::random::BATCH;
 use crate::train::{MAX_INTENSITIES, Train};
 use crate::{Error, Result, require};
 
-/// Clicks in matching bases at one intensity.
+/// By the pulse's intensity, and then by the receiver's variant.
+pub type Tallies = [[Tally; 2]; MAX_INTENSITIES];
+
+/// Clicks for which both ends chose the key basis, or both a test.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub key_clicks: u64,
     pub test_clicks: u64,
     pub test_errors: u64,
+}
+
+/// What is known of one train's clicks. All but `slots` have one bit for each.
+pub struct Batch<'a> {
+    pub slots: &'a [u8],
+    pub key_basis: Bits,
+    /// Those of key-basis clicks are ignored.
+    pub test_bits: Bits,
+    /// Which of two kinds of test the receiver made, if his protocol has two.
+    pub variants: Option<Bits>,
+    /// With an entangled source, the sender's outcomes take the place of her train's bits.
+    pub own_bits: Option<Bits>,
 }
 
 /// The sender's side, fed one train at a time.
@@ -20,7 +35,7 @@ pub struct Sender {
     block_bits: usize,
     key: Writer,
     matches: Writer,
-    tallies: [Tally; MAX_INTENSITIES],
+    tallies: Tallies,
     pulses: u64,
 }
 
@@ -28,7 +43,7 @@ pub struct Sifted {
     pub key: Bits,
     /// For each click up to the block's end, whether the bases agreed.
     pub matches: Bits,
-    pub tallies: [Tally; MAX_INTENSITIES],
+    pub tallies: Tallies,
     pub pulses: u64,
 }
 
@@ -37,15 +52,10 @@ impl Sender {
         Self { block_bits, ..Self::default() }
     }
 
-    /// `test_bits` has one bit per click; those of key-basis clicks are ignored.
-    pub fn add(
-        &mut self,
-        train: &Train,
-        slots: &[u8],
-        key_basis: &Bits,
-        test_bits: &Bits,
-    ) -> Result<()> {
-        require(key_basis.len() == test_bits.len(), "each click needs a basis and a test bit")?;
+    pub fn add(&mut self, train: &Train, clicks: &Batch) -> Result<()> {
+        let Batch { slots, key_basis, test_bits, variants, own_bits } = clicks;
+        let mut others = [test_bits].into_iter().chain(variants).chain(own_bits);
+        require(others.all(|bits| bits.len() == key_basis.len()), "each click needs all its bits")?;
         if self.key.written() == self.block_bits {
             return Ok(());
         }
@@ -58,15 +68,17 @@ impl Sender {
             }
             train.look_up(&batch[..count], &mut blocks);
             for (index, block) in blocks[..count].iter().enumerate() {
-                let pulse = train.pulse(block);
-                let agree = key_basis.get(start + index) == pulse.key_basis;
+                let (pulse, click) = (train.pulse(block), start + index);
+                let bit = own_bits.as_ref().map_or(pulse.bit, |bits| bits.get(click));
+                let variant = variants.as_ref().is_some_and(|bits| bits.get(click));
+                let agree = key_basis.get(click) == pulse.key_basis;
                 let (key, test) = (agree & pulse.key_basis, agree & !pulse.key_basis);
-                let tally = &mut self.tallies[usize::from(pulse.intensity)];
+                let tally = &mut self.tallies[usize::from(pulse.intensity)][usize::from(variant)];
                 tally.key_clicks += u64::from(key);
                 tally.test_clicks += u64::from(test);
-                tally.test_errors += u64::from(test & (test_bits.get(start + index) != pulse.bit));
+                tally.test_errors += u64::from(test & (test_bits.get(click) != bit));
                 self.matches.push(agree);
-                self.key.push_if(key, pulse.bit);
+                self.key.push_if(key, bit);
                 if self.key.written() == self.block_bits {
                     self.pulses += batch[index] + 1;
                     return Ok(());

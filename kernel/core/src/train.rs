@@ -9,7 +9,15 @@ pub const MAX_INTENSITIES: usize = 3;
 pub struct Pulse {
     pub bit: bool,
     pub key_basis: bool,
+    /// A source with one intensity uses this to choose among its test bases.
     pub intensity: u8,
+}
+
+impl Pulse {
+    #[inline]
+    pub fn class(self) -> usize {
+        usize::from(self.intensity) << 2 | usize::from(self.key_basis) << 1 | usize::from(self.bit)
+    }
 }
 
 pub struct Train {
@@ -50,8 +58,14 @@ impl Train {
         self.pulses
     }
 
-    pub fn intensities(&self) -> usize {
-        self.intensities
+    pub fn classes(&self) -> usize {
+        4 * self.intensities
+    }
+
+    pub fn pulse_at(&self, slot: u64) -> Pulse {
+        let mut block = [[0; 16]];
+        self.cipher.evaluate(slot.., &mut block);
+        self.pulse(&block[0])
     }
 
     /// Prepares the pulses in up to [`BATCH`] slots, for [`Self::pulse`].

@@ -19,7 +19,7 @@ from qkdnet._network.fields import (
     field_name,
     suggest,
 )
-from qkdnet._network.model import Link, patched
+from qkdnet._network.model import Link, merged, patched
 from qkdnet._network.problems import SettingsError, explain
 from qkdnet._network.reading import SettingsFile
 from qkdnet_manager.experiments import measures
@@ -113,7 +113,7 @@ class Part(Sweep):
                 valid = measures.measure(self.measure).case.model_validate(self.link | varied)
                 full = chosen = dict(valid)
             else:
-                changed = patched(link, _merged({"pace": "max"}, self.link, varied))
+                changed = patched(link, merged({"pace": "max"}, self.link, varied))
                 full, chosen = (
                     changed.model_dump(mode="json"),
                     changed.model_dump(mode="json", exclude_unset=True),
@@ -186,17 +186,6 @@ def plan(file: SettingsFile, link: Link, quick: bool) -> tuple[Experiment, list[
             within = ("parts", number) if experiment.parts else ()
             raise file.error((*within, *problem.path), str(problem)) from None
     return experiment, parts
-
-
-def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win, and `device.misalignment` reaches inside `device`."""
-    merged: dict[str, Any] = {}
-    for key, value in (item for layer in layers for item in layer.items()):
-        outer, _, inner = field_name(key).partition(".")
-        value = {inner: value} if inner else value
-        both = isinstance(value, dict) and isinstance(merged.get(outer), dict)
-        merged[outer] = merged[outer] | value if both else value
-    return merged
 
 
 def _dig(settings: Any, dotted: str) -> Any:

@@ -16,6 +16,7 @@ RunState = Literal["running", "finished", "cancelled", "failed"]
 _RATIOS = {
     "link_rate_bps": ("key_bits", "link_seconds"),
     "key_rate_bps": ("key_bits", "seconds"),
+    "bits_per_pulse": ("key_bits", "pulses"),
     "authentication_share": ("authenticate_seconds", "seconds"),
 }
 
@@ -42,7 +43,7 @@ class Point(BaseModel):
         self.metrics = {
             name: ratio(*map(self.values, pair))
             for name, pair in _RATIOS.items()
-            if pair[0] in names
+            if names.keys() >= {*pair}
         } | {name: mean(self.values(name)) for name in names}
 
 

@@ -67,6 +67,17 @@ def _sample(records: Sequence[RoundRecord]) -> Sample:
         },
         "modelled_seconds": total("modelled_seconds"),
     }
+    last = records[-1]
+    sample |= {"pulses": total("pulses"), "sifted_bits": total("sifted_bits"), **last.findings}
+    if last.eve_bits is not None and last.eve_guess_rate is not None:
+        sample |= {
+            "eve_share": last.eve_bits / last.sifted_bits,
+            "eve_guess_rate": last.eve_guess_rate,
+        }
+    if last.sifted_bits:
+        # Without a key, amplification has in effect removed all.
+        removed = last.sifted_bits if last.removed_bits is None else last.removed_bits
+        sample["removed_share"] = removed / last.sifted_bits
     if total("hashes"):
         sample["most_hashes"] = max(record.hashes for record in records)
         sample["longest_search_seconds"] = max(stage("reconcile"))

@@ -6,6 +6,7 @@ import * as format from "./format.js";
 
 const fromPercent = (field) => Number((field.valueAsNumber / 100).toPrecision(10));
 const toPercent = (share) => Number((100 * share).toPrecision(10));
+const eve = (f) => ({ attack: f.attack.value, fraction: fromPercent(f.fraction), angle_deg: f.angle_deg.valueAsNumber });
 
 // For each field: the change that it asks for, and its value in a link.
 const FIELDS = {
@@ -14,16 +15,25 @@ const FIELDS = {
   fault: [(f) => ({ fault: f.fault.value }), (link) => link.fault],
   length_km: [(f) => ({ length_km: f.length_km.valueAsNumber }), (link) => link.length_km],
   noise: [(f) => ({ device: { misalignment: fromPercent(f.noise) } }), (link) => toPercent(link.device.misalignment)],
-  eve: [(f) => ({ eve: f.eve.checked ? { fraction: fromPercent(f.fraction) } : null }), (link) => Boolean(link.eve)],
-  fraction: [(f) => ({ eve: { fraction: fromPercent(f.fraction) } }), (link) => link.eve && toPercent(link.eve.fraction)],
+  eve: [(f) => ({ eve: f.eve.checked ? eve(f) : null }), (link) => Boolean(link.eve)],
+  fraction: [(f) => ({ eve: eve(f) }), (link) => link.eve && toPercent(link.eve.fraction)],
+  attack: [(f) => ({ eve: eve(f) }), (link) => link.eve?.attack],
+  angle_deg: [(f) => ({ eve: eve(f) }), (link) => link.eve?.angle_deg],
+  protocol: [(f) => ({ protocol: f.protocol.value }), (link) => link.protocol],
+  backend: [(f) => ({ backend: f.backend.value }), (link) => link.backend],
+  preset: [(f) => ({ device: { preset: f.preset.value } }), (link) => link.device.preset],
+  extra_loss_db: [(f) => ({ device: { extra_loss_db: f.extra_loss_db.valueAsNumber } }), (link) => link.device.extra_loss_db],
+  dead_time_ns: [(f) => ({ device: { dead_time_ns: f.dead_time_ns.valueAsNumber } }), (link) => link.device.dead_time_ns],
+  afterpulses: [(f) => ({ device: { afterpulse_probability: fromPercent(f.afterpulses) } }), (link) => toPercent(link.device.afterpulse_probability)],
+  others: [(f) => JSON.parse(f.others.value || "{}"), () => null],
 };
 
 export class Controls {
-  constructor(root, path, link, methods) {
+  constructor(root, path, link, choices) {
     Object.assign(this, { path, parts: partsOf(root), changes: Promise.resolve(), waiting: 0, changedAt: 0 });
     const { settings, exchange, demonstration } = this.parts;
     this.fields = settings.elements;
-    this.fields.auth.append(...methods.map((method) => new Option(method)));
+    for (const [name, values] of Object.entries(choices)) this.fields[name].append(...values.map((value) => new Option(value)));
     settings.addEventListener("submit", (event) => event.preventDefault());
     settings.addEventListener("input", ({ target }) => (this.editing = target.type === "number" ? target : null));
     settings.addEventListener("focusout", () => (this.editing = null));
@@ -37,7 +47,8 @@ export class Controls {
   }
 
   show(link, askedAt) {
-    this.parts.lockable.disabled = this.parts["lockable-exchange"].disabled = link.in_experiment;
+    for (const name of ["lockable", "lockable-physics", "lockable-exchange"]) this.parts[name].disabled = link.in_experiment;
+    this.parts.angle.hidden = link.eve?.attack !== "cloner";
     // An answer from before the user's last change must not put the old value back.
     if (this.waiting || askedAt < this.changedAt) return;
     for (const [name, [, read]] of Object.entries(FIELDS)) {
@@ -49,7 +60,13 @@ export class Controls {
 
   change(field) {
     if (!field.reportValidity() || (field.name === "eve" && !this.fields.fraction.reportValidity())) return;
-    const changes = FIELDS[field.name][0](this.fields);
+    let changes;
+    try {
+      changes = FIELDS[field.name][0](this.fields);
+    } catch (error) {
+      act(this.parts.settings, "", () => Promise.reject(new Error(`That is not JSON: ${error.message}`)));
+      return;
+    }
     this.editing = null;
     this.waiting += 1;
     const send = async () => {

@@ -5,18 +5,20 @@ import { plot } from "./chart.js";
 import { Controls } from "./controls.js";
 import { element, fromTemplate, partsOf } from "./dom.js";
 import * as format from "./format.js";
-import { funnel, stageTimes, tableRows } from "./rounds.js";
+import { funnel, insight, stageTimes, tableRows } from "./rounds.js";
+import { Walkthrough } from "./walkthrough.js";
 
 const ROUNDS_PLOTTED = 60;
 const ROUNDS_LISTED = 6;
 
 export class LinkCard {
-  constructor(link, methods) {
+  constructor(link, choices) {
     this.id = link.id;
     this.path = `links/${encodeURIComponent(link.id)}`;
     this.root = fromTemplate("link-card");
     this.parts = partsOf(this.root);
-    this.controls = new Controls(this.root, this.path, link, methods);
+    this.controls = new Controls(this.root, this.path, link, choices);
+    this.walkthrough = new Walkthrough(this.parts.walkthrough, this.path);
     this.rounds = [];
   }
 
@@ -47,6 +49,8 @@ export class LinkCard {
     const { title, summary, state, reason } = this.parts;
     const facts = [link.protocol, `${link.backend} back end`, `${format.count(link.block_bits)}-bit blocks`, `pace ${link.pace}`];
     if (link.profile !== "secure") facts.push(`the ${link.profile} study, whose keys are never stored`);
+    else if (!link.serves_keys) facts.push("a study: its bound is only asymptotic, so its keys are never stored");
+    if (link.device.drift || link.device.loss_table) facts.push(`${format.duration(Math.round(link.link_seconds) || 1)} on its clock`);
     title.textContent = link.between.join(" → ");
     summary.textContent = facts.join(" · ");
     state.textContent = link.in_experiment ? "in an experiment" : link.state;
@@ -96,6 +100,7 @@ export class LinkCard {
     if (!last) return;
     this.parts["funnel-title"].textContent = `From pulses to key, round ${last.number}`;
     this.parts.funnel.replaceChildren(...funnel(last));
+    this.parts.insight.textContent = insight(last);
     this.parts.times.replaceChildren(...stageTimes(last));
   }
 }

@@ -20,7 +20,7 @@ export class NetworkView {
   }
 
   async refresh() {
-    this.methods ??= await call("GET", "methods");
+    this.choices ??= { auth: await call("GET", "methods"), ...(await call("GET", "choices")) };
     const askedAt = performance.now();
     const [links, nodes, routes] = await Promise.all(["links", "nodes", "routes"].map((path) => call("GET", path)));
     const link = links.find(({ id }) => id === (this.chosen?.link ?? this.card?.id)) ?? links[0];
@@ -28,7 +28,7 @@ export class NetworkView {
     this.faults.show(chosen);
     this.map.show(nodes, links, this.routes.show(nodes, routes), chosen);
     if (this.card?.id !== link.id) {
-      this.card = new LinkCard(link, this.methods);
+      this.card = new LinkCard(link, this.choices);
       this.parts.card.replaceChildren(this.card.root);
     }
     await this.card.show(link, askedAt);

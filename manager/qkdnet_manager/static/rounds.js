@@ -14,7 +14,7 @@ function bar(name, share, text) {
 // The bars are logarithmic, since there are hundreds of pulses for each secret bit.
 export function funnel(round) {
   const steps = [["Pulses sent", round.pulses], ["Clicks", round.detections], ["Sifted bits", round.sifted_bits]];
-  if (round.profile === "secure") {
+  if (round.finite_key) {
     const corrected = round.leaked_bits ? Math.max(0, round.sifted_bits - round.leaked_bits) : 0;
     steps.push(["Less parities", corrected], ["Secret bits", round.secret_bits]);
   } else {
@@ -25,6 +25,16 @@ export function funnel(round) {
   return steps.flatMap(([name, count]) => bar(name, share(count), format.count(count)));
 }
 
+// What the tests found, and what Eve learnt beside what was removed for fear of her.
+export function insight({ findings, eve_bits, eve_guess_rate, removed_bits }) {
+  const removal = removed_bits == null ? "No key was kept." : `Amplification removed ${format.count(removed_bits)} bits for her.`;
+  return [
+    findings.chsh != null && `The CHSH value is ${findings.chsh.toFixed(3)} ± ${findings.chsh_sigma.toFixed(3)}; without entanglement it is at most 2.`,
+    findings.x_qber != null && `The error rate is ${format.percent(findings.x_qber)} in X and ${format.percent(findings.y_qber)} in Y.`,
+    eve_bits != null && `Eve learnt ${format.count(eve_bits)} bits, and can guess ${format.percent(eve_guess_rate)} of the sifted key. ${removal}`,
+  ].filter(Boolean).join(" ");
+}
+
 export function stageTimes(round) {
   const longest = Math.max(...Object.values(round.stage_seconds));
   return Object.entries(round.stage_seconds).flatMap(([stage, seconds]) => bar(stage, seconds / longest, format.duration(seconds)));
@@ -32,7 +42,7 @@ export function stageTimes(round) {
 
 export function tableRows(round) {
   const texts = [
-    ...[round.number, round.profile === "secure" ? round.outcome : `${round.outcome} (study)`, round.auth],
+    ...[round.number, round.finite_key ? round.outcome : `${round.outcome} (study)`, round.auth],
     ...[format.count(round.sifted_bits), format.percent(round.qber), format.count(round.leaked_bits), format.count(round.secret_bits)],
     ...[round.stage_seconds.authenticate, round.wall_seconds].map(format.duration),
   ];

@@ -48,7 +48,7 @@ _style_lock = threading.Lock()  # Matplotlib's style is global
 
 @dataclass(frozen=True)
 class Series:
-    """Series of one `family` share a colour. `curve` replaces the line through the points."""
+    """Series of one `family` share a colour. `curve` replaces the line, or stands alone."""
 
     label: str
     points: Sequence[tuple[float, Estimate]]
@@ -61,12 +61,17 @@ def lines(
     caption: str, series: Sequence[Series], x_label: str, y_label: str, log: str = ""
 ) -> Plot | None:
     """`log` names the logarithmic axes: "x", "y" or "xy"."""
-    if not (series := [one for one in series if one.points]):
+    if not (series := [one for one in series if one.points or one.curve]):
         return None
     families = list(dict.fromkeys(one.family or one.label for one in series))
     with drawing(height=max(3.5, 0.24 * len(series))) as (axes, svg):
         for one in series:
             index = families.index(one.family or one.label) % len(COLOURS)
+            if not one.points:
+                axes.plot(
+                    *zip(*one.curve, strict=True), "--", color=COLOURS[index], label=one.label
+                )
+                continue
             xs, estimates = zip(*sorted(one.points, key=lambda point: point[0]), strict=True)
             axes.errorbar(
                 xs,
@@ -154,7 +159,7 @@ def _tick(value: float) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= size and value % (size / 10) == 0:
             return f"{value / size:g}{suffix}"
-    return f"{value:,.10g}"
+    return f"{value:.0e}".replace("e-0", "e-") if 0 < value < 1e-3 else f"{value:,.10g}"
 
 
 @contextlib.contextmanager

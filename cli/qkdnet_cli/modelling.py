@@ -1,0 +1,53 @@
+"""`qkdnet model`."""
+
+from typing import Any
+
+from qkdnet import Network, SettingsError, model
+from qkdnet._network.model import merged
+
+
+def forecasts(
+    network: Network, changes: list[str], efficiency: float | None, seconds: float
+) -> list[dict[str, Any]]:
+    settings = dict(map(_setting, changes))
+    return [
+        {"link": link.id}
+        | model(
+            merged(link.model_dump(mode="json", exclude_unset=True), settings),
+            reconciliation_efficiency=efficiency,
+            at_seconds=seconds,
+        )
+        for link in network.links
+    ]
+
+
+def describe_forecast(found: dict[str, Any]) -> str:
+    def reach(km: float | None) -> str:
+        return "beyond 1,000 km" if km is None else f"{km:g} km" if km else "no length gives key"
+
+    limit, ceiling = found["qber_limit"], found["plob_bits_per_pulse"]
+    rate = (
+        f"{found['key_rate_bps']:,.{0 if found['key_rate_bps'] >= 100 else 2}f} b/s: "
+        f"{found['secret_bits']:,} bits every {found['block_seconds']:.3g} s"
+    )
+    tuned = ("intensities", "intensity_probabilities", "key_basis_probability", "state_overlap")
+    rows = {
+        found["link"]: f"{found['protocol']}, {found['length_km']:g} km, {found['loss_db']:.1f} dB",
+        "Key rate": rate if found["secret_bits"] else "no key",
+        "QBER": f"{found['qber']:.2%}" + (f"; the key ends at {limit:.2%}" if limit else ""),
+        "Reach": f"{reach(found['reach_km'])} with blocks of {found['block_bits']:,} bits",
+        "Asymptotic": f"{reach(found['asymptotic_reach_km'])}, with error correction at "
+        f"{found['asymptotic_efficiency']:g}; threshold {found['threshold_qber']:.1%}",
+        "Bits a pulse": f"{found['bits_per_pulse']:.3g}; asymptotic "
+        f"{found['asymptotic_bits_per_pulse']:.3g}" + (f"; PLOB {ceiling:.3g}" if ceiling else ""),
+        "Settings": ", ".join(f"{name}: {found[name]}" for name in tuned if name in found),
+        "Bound": found["bound"] + ("" if found["serves_keys"] else "; only asymptotic, so a study"),
+    }
+    return "\n".join(f"{label:13} {value}" for label, value in rows.items())
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise SettingsError(f"--set {text}: write it as SETTING=VALUE, as in length_km=80")
+    return name, value.strip("[]").split(",") if value.startswith("[") else value

@@ -1,0 +1,28 @@
+"""Qubit states and measurement axes as Bloch vectors. An axis's own direction is the outcome 0."""
+
+import math
+
+Vector = tuple[float, float, float]
+
+X: Vector = (1.0, 0.0, 0.0)
+Y: Vector = (0.0, 1.0, 0.0)
+Z: Vector = (0.0, 0.0, 1.0)
+
+
+def scaled(vector: Vector, factor: float) -> Vector:
+    return factor * vector[0], factor * vector[1], factor * vector[2]
+
+
+def state_of(bit: int, axis: Vector) -> Vector:
+    return scaled(axis, -1.0) if bit else axis
+
+
+def between(*axes: Vector) -> Vector:
+    x, y, z = map(sum, zip(*axes, strict=True))
+    return scaled((x, y, z), 1 / math.hypot(x, y, z))
+
+
+def chance_of_one(state: Vector, axis: Vector, misalignment: float = 0.0) -> float:
+    """Misalignment depolarises, so it flips the outcome in every basis alike."""
+    cosine = state[0] * axis[0] + state[1] * axis[1] + state[2] * axis[2]
+    return min(1.0, max(0.0, (1 - (1 - 2 * misalignment) * cosine) / 2))

@@ -1,0 +1,17 @@
+"""Bennett and Brassard's protocol, with single photons and a biased choice of basis."""
+
+from qkdnet._physics.finite_key import binary_entropy, single_photon_bound
+from qkdnet._physics.plan import Evidence, Plan
+from qkdnet._physics.protocols.base import Protocol
+
+
+class Bb84(Protocol):
+    bound = "Tomamichel, Lim, Gisin and Renner 2012"
+
+    def secret_bits(self, plan: Plan, evidence: Evidence) -> float:
+        return single_photon_bound(self.error_test(evidence.tallies), evidence.leaked_bits)
+
+    def asymptotic_bits(self, plan: Plan, evidence: Evidence) -> float:
+        """Shor and Preskill, Phys. Rev. Lett. 85, 441 (2000)."""
+        phase_error = min(0.5, self.error_test(evidence.tallies).error_rate)
+        return evidence.key_bits * (1 - binary_entropy(phase_error)) - evidence.leaked_bits

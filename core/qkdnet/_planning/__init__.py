@@ -1,0 +1,1 @@
+"""Forecasts and simulations with no network. `qkdnet` exports the public names."""

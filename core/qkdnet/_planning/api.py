@@ -1,0 +1,95 @@
+"""`qkdnet.model` and `qkdnet.sweep`."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from qkdnet._network.model import Link, default_network, merged, patched
+from qkdnet._network.problems import SettingsError, explain
+
+_MOST_ROUNDS = 100_000
+
+
+def model(
+    link: Link | Mapping[str, Any] | None = None,
+    *,
+    reconciliation_efficiency: float | None = None,
+    at_seconds: float = 0.0,
+) -> dict[str, Any]:
+    """The expected key rate, reach and best settings of a link, from the formulas alone.
+
+    `link` may be just the settings that differ from the defaults. Raises `SettingsError`.
+    """
+    from qkdnet._planning.forecast import forecast
+
+    if reconciliation_efficiency is not None and not 1 <= reconciliation_efficiency <= 3:
+        raise SettingsError(
+            "reconciliation_efficiency: must be from 1 to 3 times the Shannon limit"
+        )
+    if not 0 <= at_seconds < math.inf:
+        raise SettingsError("at_seconds: must be 0 s or more")
+    chosen = _link(link, {})
+    if chosen.is_study:
+        raise SettingsError(f"profile: {chosen.profile} has no key-length bound to model")
+    return forecast(chosen, reconciliation_efficiency, at_seconds)
+
+
+def sweep(
+    over: Mapping[str, Iterable[Any]],
+    link: Link | Mapping[str, Any] | None = None,
+    *,
+    repetitions: int = 1,
+    seed: int | None = None,
+) -> list[dict[str, Any]]:
+    """Runs real rounds in this process, for every combination of the settings in `over`.
+
+    Each record is flat, for `pandas.DataFrame`. Every point is checked before any runs.
+    """
+    from qkdnet._planning.simulation import simulate
+
+    values = [
+        [given] if isinstance(given, str) else list(map(_plain, given)) for given in over.values()
+    ]
+    if not 1 <= repetitions * math.prod(map(len, values)) <= _MOST_ROUNDS:
+        raise SettingsError(f"a sweep has from 1 to {_MOST_ROUNDS:,} rounds")
+    points = [dict(zip(over, point, strict=True)) for point in itertools.product(*values)]
+    links = [_link(link, point) for point in points]
+    records: list[dict[str, Any]] = []
+    for (point, chosen), repetition in itertools.product(
+        zip(points, links, strict=True), range(repetitions)
+    ):
+        result = simulate(chosen, None if seed is None else seed * _MOST_ROUNDS + len(records))
+        record, fields = result.record, result.record.model_dump(mode="json")
+        bits = record.secret_bits + record.study_bits
+        records.append(
+            {
+                **point,
+                "repetition": repetition,
+                **{
+                    name: value
+                    for name, value in fields.items()
+                    if not isinstance(value, dict | list)
+                },
+                **record.findings,
+                "keys_match": result.keys_match,
+                "bits_per_pulse": bits / record.pulses if record.pulses else 0.0,
+                "key_rate_bps": bits / record.modelled_seconds if record.pulses else 0.0,
+                **point,
+            }
+        )
+    return records
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value  # from NumPy
+
+
+def _link(link: Link | Mapping[str, Any] | None, changes: Mapping[str, Any]) -> Link:
+    base, own = (link, {}) if isinstance(link, Link) else (default_network().links[0], link or {})
+    try:
+        return patched(base, merged(own, changes))
+    except ValidationError as error:
+        raise SettingsError("\n".join(map(str, explain(error.errors())))) from None

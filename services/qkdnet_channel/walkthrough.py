@@ -1,0 +1,88 @@
+"""A few qubits of a round that exists only to be looked at. No key ever comes of it."""
+
+import math
+import os
+from typing import Any
+
+import msgspec
+
+from qkdnet._network.device import ON_PHOTON_NUMBER
+from qkdnet._network.model import Link
+from qkdnet._physics.conditions import at
+from qkdnet._physics.tuning import tuned_plan, with_device
+from qkdnet._protocol.quantum import Train
+from qkdnet_channel import attacks, circuits
+from qkdnet_channel.circuits import EVE, RECEIVER, SENDER
+from qkdnet_channel.photons import design_of, run_on_aer
+
+QUBITS = 36
+_ROLE_NAMES = {SENDER: "a", EVE: "e", RECEIVER: "b"}
+
+
+def walk_through(link: Link) -> dict[str, Any]:
+    """Only photons that arrive are shown, and bases are unbiased, so that every case turns up."""
+    remarks = []
+    if link.rules.source == "laser":
+        remarks.append("A single photon stands for each laser pulse.")
+    if link.eve and link.eve.attack in ON_PHOTON_NUMBER:
+        remarks.append(f"The {link.eve.attack} attack is no qubit operation, and is left out.")
+        link = link.model_copy(update={"eve": None})
+    plan = msgspec.structs.replace(tuned_plan(link), key_basis_probability=0.5)
+    link = with_device(at(link, 0), dead_time_ns=0, afterpulse_probability=0)
+    analysers = link.rules.analysers(plan, 0.5)
+    photons = run_on_aer(link, 1.0, Train(os.urandom(32), QUBITS, plan), analysers, os.urandom(32))
+    eve_names, rows = list(attacks.bases_of(link, plan)), []
+    columns = (
+        photons.pulses,
+        photons.analysers,
+        photons.eve_bases,
+        photons.outcomes,
+        photons.readings,
+    )
+    for (_, is_key, kind), setting, eve_basis, outcomes, reading in zip(
+        *(column.tolist() for column in columns), strict=True
+    ):
+        bit, for_key, variant = reading
+        use = "key" if is_key and for_key else "dropped"
+        if not (is_key or for_key) and link.rules.is_a_test(kind, variant):
+            use = "test"
+        rows.append(
+            {
+                "bit": outcomes[SENDER],
+                "basis": link.rules.prepared(plan, kind, is_key, outcomes[SENDER])[0],
+                "eve_basis": eve_names[eve_basis] if eve_basis >= 0 else None,
+                "eve_outcome": outcomes[EVE] if eve_basis >= 0 else None,
+                "receiver_basis": analysers[setting].name,
+                "detector": outcomes[RECEIVER],
+                "outcome": None if link.rules.is_inconclusive(variant) else bit,
+                "use": use,
+            }
+        )
+    drawn = {
+        name: _drawing(design_of(link, plan, attacked=name == "attacked"))
+        for name in ("passed", "attacked")
+    }
+    return {"qubits": rows, "circuits": drawn, "remarks": remarks}
+
+
+def _drawing(design: circuits.Design) -> dict[str, Any]:
+    """The very circuit that Aer ran, gate by gate."""
+    circuit = circuits.circuit_for(design, 1)
+
+    def angle(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{math.degrees(value):.0f}°"
+        (parameter,) = value.parameters
+        role, is_azimuth = divmod(parameter.index, 2)
+        return f"{'' if value == parameter else '−'}{'θφ'[is_azimuth]}{_ROLE_NAMES[role]}"
+
+    gates = [
+        {
+            "name": step.name,
+            "wires": [circuit.find_bit(qubit).index for qubit in step.qubits],
+            "angle": angle(*step.params) if step.params else None,
+            "role": circuit.find_bit(*step.clbits).index if step.clbits else None,
+        }
+        for step in circuit.data
+    ]
+    return {"wires": design.wires, "gates": gates}

@@ -1,0 +1,125 @@
+"""`qkdnet model`, sweeps, and links that change with time."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import qkdnet as api
+from harness import ROOT, link, qkdnet, within_five_sigma
+from qkdnet._physics.conditions import at
+from qkdnet._physics.expectation import expectation
+from qkdnet._physics.protocols import PROTOCOLS
+from qkdnet._physics.tuning import tuned_plan
+from qkdnet._planning.simulation import simulate
+
+
+def test_the_asymptotic_reach_with_the_gys_parameters_is_142_km():
+    (found,) = json.loads(qkdnet("model", "--set", "device.preset=gys", "--json").stdout)
+    assert abs(found["asymptotic_reach_km"] - 142) < 1
+    assert found["reach_km"] < found["asymptotic_reach_km"]
+
+
+def test_real_rounds_give_key_within_the_reach_and_none_beyond():
+    reach = api.model()["reach_km"]
+    records = api.sweep({"length_km": [reach - 5, reach + 5]}, seed=1)
+    assert [record["outcome"] for record in records] == ["key", "no-key"]
+
+
+def test_a_sweep_drops_into_pandas_and_a_seed_repeats_it():
+    points = {"eve.fraction": np.linspace(0, 1, 3), "protocol": ["bb84", "e91"]}
+    first, second = (
+        pd.DataFrame(
+            api.sweep(points, {"block_bits": 2e4, "eve": "breidbart"}, repetitions=2, seed=1)
+        )
+        for _ in range(2)
+    )
+    assert len(first) == first.round_id.nunique() == 12
+    assert first.groupby("eve.fraction").qber.mean().is_monotonic_increasing
+    assert first[first.protocol == "e91"].chsh.notna().all()
+    assert first.pulses.equals(second.pulses)
+    assert first[first["eve.fraction"] == 1].eve_guess_rate.min() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"device.dead_time_ns": -1}, "device.dead_time_ns: must be from 0 to 1000000 ns"),
+        ({"device.afterpulse_probability": 4}, "must be from 0 to 0.5, as a fraction"),
+        ({"length_km": 1e4}, "must be from 0 to 1000 km"),
+        ({"eve": {"attack": "cloner", "angle_deg": 100}}, "from 0 to 90 degrees"),
+        ({"device.drift.loss_db": 300}, "from 0 to 200 dB"),
+        ({"device.receiver_efficiency": 0}, "above 0 and at most 1"),
+        ({"device.loss_table": [[0, 1], [5, 2], [5, 3]]}, "later than 5 s"),
+        ({"protocol": "bb84", "eve": "beam-splitting"}, "needs the laser pulses"),
+        ({"protocol": "e91", "device.dead_time_ns": 10}, "not modelled for entangled pairs"),
+        ({"protocol": "sixstate"}, "did you mean 'six-state'"),
+        ({"state_overlap": 0.5}, "only to b92"),
+    ],
+)
+def test_impossible_settings_are_refused_with_their_range_and_unit(settings, words):
+    with pytest.raises(api.SettingsError, match=words):
+        api.model(settings)
+
+
+def test_a_preset_brings_its_published_decoy_settings():
+    plan = tuned_plan(link(device="garcia-cid"))
+    assert (plan.intensities, plan.intensity_probabilities) == ((0.45, 0.225, 0), (0.2, 0.6, 0.2))
+    assert link(device="garcia-cid", protocol="bb84").intensities is None
+    # Lim et al.'s 4% of afterpulses add about two points to their 0.5% of misalignment.
+    assert round(api.model({"device": "lim"})["qber"], 3) == 0.025
+
+
+def test_extra_loss_is_as_good_as_fibre():
+    near, far = (
+        api.model({"length_km": 0, "device.extra_loss_db": 10}),
+        api.model({"length_km": 50}),
+    )
+    assert near["key_rate_bps"] == pytest.approx(far["key_rate_bps"])
+
+
+def test_loss_and_alignment_follow_the_table_and_the_drift():
+    drift = {"period_s": 40, "misalignment": 0.02, "loss_db": 1}
+    changing = link(device={"loss_table": [[0, 10], [10, 0], [80, 0]], "drift": drift})
+    for seconds, loss, misalignment in [
+        (0, 10, 0.01),
+        (20, 1, 0.03),
+        (90, 0.5, 0.02),
+        (120, 0, 0.01),
+    ]:
+        device = at(changing, seconds).device
+        assert (device.extra_loss_db, device.misalignment) == pytest.approx((loss, misalignment))
+
+
+def test_rounds_and_their_tuning_follow_a_satellite_pass():
+    (satellite,) = api.load_network(ROOT / "examples/satellite.yaml").links
+    low, high, gone = (simulate(satellite, 1, at_seconds=s).record for s in (5, 50, 110))
+    assert (low.outcome, high.outcome, gone.outcome) == ("key", "key", "no-key")
+    assert low.intensities[0].probability != high.intensities[0].probability
+    plan = tuned_plan(satellite, 50)
+    middle = expectation(at(satellite, 50 + high.modelled_seconds / 2), plan)
+    assert within_five_sigma(high.sifted_bits, high.pulses, plan.block_bits / middle.pulses)
+    assert low.pulses > 4 * high.pulses
+
+
+def test_the_example_runs():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/sweep.py"], text=True)
+    assert printed.count("b/s measured") == 6
+
+
+@pytest.mark.parametrize("page", ["planning", "channel"])
+def test_the_docs_python_runs(tmp_path, page):
+    for block in (ROOT / f"docs/{page}.md").read_text().split("```python\n")[1:]:
+        subprocess.run([sys.executable, "-c", block.split("```")[0]], cwd=tmp_path, check=True)
+
+
+def test_the_docs_new_protocol_needs_only_its_module_and_a_registry_line(monkeypatch):
+    module = {}
+    exec((ROOT / "docs/protocols.md").read_text().split("```python\n")[1].split("```")[0], module)
+    monkeypatch.setitem(PROTOCOLS, "bb84-in-y", module["Bb84InY"]())
+    points = {"backend": ["sampler", "qiskit"], "eve.fraction": [0, 1]}
+    records = api.sweep(points, {"protocol": "bb84-in-y", "block_bits": 5000}, seed=1)
+    assert [record["keys_match"] for record in records] == [True, False, True, False]
