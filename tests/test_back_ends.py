@@ -158,7 +158,8 @@ def test_a_users_noise_model_acts_in_the_circuits(tmp_path, model, in_key_basis,
     [
         (None, "cannot be read"),
         ("[1]", "to_dict"),
-        ('{"errors": [{"type": "qerror"}]}', "Aer cannot"),
+        ('{"errors": [{"type": "qerror"}]}', "'operations' is missing"),
+        ('{"errors": [{"type": "qerror", "operations": ["id", "u3"]}]}', "no circuit has 'u3'"),
     ],
 )
 def test_a_bad_noise_model_is_refused_with_its_line(tmp_path, content, words):

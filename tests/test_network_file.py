@@ -172,3 +172,11 @@ def test_up_refuses_a_muddled_network_before_anything_starts(tmp_path, nodes, wo
     result = qkdnet("up", "net.yaml", cwd=tmp_path)
     assert (result.returncode, bool(re.search(words, result.stderr))) == (2, True), result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["net.yaml"]
+
+
+def test_a_change_keeps_the_device_settings_that_it_does_not_name():
+    device = {"misalignment": 0.02, "dead_time_ns": 100, "drift": {"period_s": 10}}
+    changes = {"device": {"preset": "gys", "drift": {"loss_db": 1}}}
+    assert patched(link(device=device), changes) == link(
+        device={"preset": "gys", "dead_time_ns": 100, "drift": {"period_s": 10, "loss_db": 1}}
+    )

@@ -1,6 +1,7 @@
 """`qkdnet model`, sweeps, and links that change with time."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -123,3 +124,16 @@ def test_the_docs_new_protocol_needs_only_its_module_and_a_registry_line(monkeyp
     points = {"backend": ["sampler", "qiskit"], "eve.fraction": [0, 1]}
     records = api.sweep(points, {"protocol": "bb84-in-y", "block_bits": 5000}, seed=1)
     assert [record["keys_match"] for record in records] == [True, False, True, False]
+
+
+def test_the_model_takes_a_table_and_says_what_it_leaves_out():
+    table = "device.loss_table=[[0, 3], [10, 5]]"
+    shown = qkdnet("model", "--set", table, "--set", "eve=cloner", "--at", 10 - 1e-9).stdout
+    assert "25 km, 10.0 dB" in shown
+    assert re.search(r"Left out +eve", shown)
+
+
+def test_a_sweep_checks_its_noise_model_first_and_takes_a_lone_value():
+    unusable = {"backend": "qiskit", "noise_model": '{"errors": [{"type": "other"}]}'}
+    with pytest.raises(api.SettingsError, match=r"noise_model: .*qerror or roerror"):
+        api.sweep({"length_km": 10}, unusable)

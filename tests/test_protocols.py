@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from harness import link, within_five_sigma
 from qkdnet._physics.conditions import channel_transmittance
 from qkdnet._physics.expectation import expectation
-from qkdnet._physics.finite_key import single_photon_bound
+from qkdnet._physics.finite_key import VERIFICATION_BITS, single_photon_bound
 from qkdnet._physics.plan import Evidence, Tally
 from qkdnet._physics.protocols import PROTOCOLS
 from qkdnet._physics.tuning import last_true, plan_for_exchange, tuned_plan
@@ -72,6 +72,18 @@ def test_in_large_blocks_six_states_give_key_where_bb84s_bound_gives_none():
     evidence = expectation(noisy, plan).after_correction(1.1)
     assert single_photon_bound(noisy.rules.error_test(evidence.tallies), evidence.leaked_bits) < 0
     assert 0 < noisy.rules.secret_bits(plan, evidence) < noisy.rules.asymptotic_bits(plan, evidence)
+
+
+def test_a_large_six_state_block_pays_each_of_scarani_and_renners_terms():
+    """Worked apart from the code, with n = 1e7, m = 2e6, 5% of errors and ε = 2.5e-11 each."""
+    tallies = [Tally(1e7, 1e6, 5e4), Tally(0, 0, 0), Tally(0, 0, 0), Tally(0, 1e6, 5e4)]
+    evidence, rules = Evidence(tallies, 1e8, 0.05, 3e6), PROTOCOLS["six-state"]
+    large, small = (rules.plan(bits, {"key_basis": 0.7}) for bits in (10**7, 10**7 - 1))
+    entropy, smoothing, amplification = 7_475_902, 133_220, 70
+    expected = entropy - smoothing - amplification - 3e6 - VERIFICATION_BITS
+    assert rules.secret_bits(large, evidence) == pytest.approx(expected, abs=2)
+    assert "collective" in rules.bound_for(large)
+    assert "Tomamichel" in rules.bound_for(small)
 
 
 @settings(max_examples=60)

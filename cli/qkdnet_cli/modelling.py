@@ -1,5 +1,6 @@
 """`qkdnet model`."""
 
+import json
 from typing import Any
 
 from qkdnet import Network, SettingsError, model
@@ -43,6 +44,10 @@ def describe_forecast(found: dict[str, Any]) -> str:
         "Settings": ", ".join(f"{name}: {found[name]}" for name in tuned if name in found),
         "Bound": found["bound"] + ("" if found["serves_keys"] else "; only asymptotic, so a study"),
     }
+    if found["left_out"]:
+        rows["Left out"] = f"{' and '.join(found['left_out'])}; `qkdnet simulate` runs a real round"
+    if not found["serves_keys"]:
+        rows["Note"] = "chance in the counts can make a study's rounds fall well short of this"
     return "\n".join(f"{label:13} {value}" for label, value in rows.items())
 
 
@@ -50,4 +55,7 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals):
         raise SettingsError(f"--set {text}: write it as SETTING=VALUE, as in length_km=80")
-    return name, value.strip("[]").split(",") if value.startswith("[") else value
+    try:
+        return name, json.loads(value) if value.startswith(("[", "{")) else value
+    except (ValueError, RecursionError):
+        raise SettingsError(f"--set {name}: write it as JSON, as in [[0, 3], [10, 5]]") from None

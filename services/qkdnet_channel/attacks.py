@@ -31,7 +31,7 @@ def bases_of(link: Link, plan: Plan) -> dict[str, Vector]:
             return link.rules.bases_for_eve(plan)
         case "breidbart":
             return {"between": link.rules.intermediate_axis(plan)}
-    return {"key": link.rules.key_axis}
+    return {"Z" if link.rules.key_axis == bloch.Z else "X": link.rules.key_axis}
 
 
 def attack_on(link: Link, plan: Plan) -> Attack:

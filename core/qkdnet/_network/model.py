@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
 
 from qkdnet._auth.catalog import NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
-from qkdnet._network.device import ON_PHOTON_NUMBER, PRESETS, Device, Eve
+from qkdnet._network.device import ON_PHOTON_NUMBER, PRESETS, Device, Eve, Preset
 from qkdnet._network.fields import (
     AnyCase,
     FieldProblem,
@@ -185,7 +185,8 @@ class Link(Settings):
             raise FieldProblem(["eve", "attack"], complaint)
         for field in ("dead_time_ns", "afterpulse_probability"):
             if source == "pairs" and getattr(self.device, field):
-                raise FieldProblem(["device", field], "is not modelled for entangled pairs; set 0")
+                complaint = "is not modelled for entangled pairs; set 0, also over a preset's"
+                raise FieldProblem(["device", field], complaint)
         for field in ("intensities", "intensity_probabilities"):
             if source != "laser" and getattr(self, field):
                 raise FieldProblem([field], "applies only to decoy-bb84; leave it out")
@@ -314,9 +315,9 @@ def patched(link: Link, changes: Mapping[str, Any]) -> Link:
     for key, value in changes.items():
         name = field_name(key)
         if isinstance(value, dict) and isinstance(chosen.get(name), dict):
-            value = {field_name(inner): setting for inner, setting in value.items()}
-            if "preset" not in value:  # a new preset replaces the old one's adjustments
-                value = {**chosen[name], **value}
+            # A new preset replaces the old one's adjustments, but only those that it has a say in.
+            replaced = Preset._fields if "preset" in map(field_name, value) else ()
+            value = merged({k: v for k, v in chosen[name].items() if k not in replaced}, value)
         chosen[name] = value
     return Link.model_validate(chosen)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 MOST_CHARACTERS = 100_000
+OPERATIONS = ("id", "ry", "rz", "rx", "h", "cx", "cry", "measure")  # all that the circuits use
 
 
 def as_json(given: Any) -> str:
@@ -58,6 +59,13 @@ def build(text: str) -> Any:
                 raise ValueError("photons take any wire, so give all-qubit errors only")
             if error["type"] == "roerror":
                 model.add_all_qubit_readout_error(ReadoutError(error["probabilities"]))
+            elif error["type"] != "qerror":
+                raise ValueError("an error's type must be qerror or roerror")
+            elif unused := [name for name in error["operations"] if name not in OPERATIONS]:
+                raise ValueError(
+                    f"no circuit has {str(unused[0])[:20]!r}, so its error would never act; "
+                    f"they have {', '.join(OPERATIONS)}"
+                )
             else:
                 terms = zip(
                     map(circuit, error["instructions"]), error["probabilities"], strict=True
@@ -66,7 +74,8 @@ def build(text: str) -> Any:
                     QuantumError(list(terms)), error["operations"], False
                 )
     except Exception as problem:  # Qiskit raises many kinds
-        raise ValueError(f"Aer cannot use this noise model: {problem}") from None
+        cause = f"{problem} is missing or unknown" if isinstance(problem, KeyError) else problem
+        raise ValueError(f"Aer cannot use this noise model: {cause}") from None
     return model
 
 

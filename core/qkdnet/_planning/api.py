@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from qkdnet._network import noise
 from qkdnet._network.model import Link, default_network, merged, patched
 from qkdnet._network.problems import SettingsError, explain
 
@@ -34,7 +35,8 @@ def model(
     chosen = _link(link, {})
     if chosen.is_study:
         raise SettingsError(f"profile: {chosen.profile} has no key-length bound to model")
-    return forecast(chosen, reconciliation_efficiency, at_seconds)
+    left_out = [name for name in ("eve", "noise_model") if getattr(chosen, name)]
+    return forecast(chosen, reconciliation_efficiency, at_seconds) | {"left_out": left_out}
 
 
 def sweep(
@@ -50,13 +52,16 @@ def sweep(
     """
     from qkdnet._planning.simulation import simulate
 
-    values = [
-        [given] if isinstance(given, str) else list(map(_plain, given)) for given in over.values()
-    ]
+    values = [_choices(given) for given in over.values()]
     if not 1 <= repetitions * math.prod(map(len, values)) <= _MOST_ROUNDS:
         raise SettingsError(f"a sweep has from 1 to {_MOST_ROUNDS:,} rounds")
     points = [dict(zip(over, point, strict=True)) for point in itertools.product(*values)]
     links = [_link(link, point) for point in points]
+    for text in {chosen.noise_model for chosen in links if chosen.noise_model}:
+        try:
+            noise.build(text)
+        except ValueError as error:
+            raise SettingsError(f"noise_model: {error}") from None
     records: list[dict[str, Any]] = []
     for (point, chosen), repetition in itertools.product(
         zip(points, links, strict=True), range(repetitions)
@@ -81,6 +86,11 @@ def sweep(
             }
         )
     return records
+
+
+def _choices(given: Any) -> list[Any]:
+    is_one = isinstance(given, str | Mapping) or not isinstance(given, Iterable)
+    return [_plain(value) for value in ([given] if is_one else given)]
 
 
 def _plain(value: Any) -> Any:

@@ -38,7 +38,7 @@ def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) 
 
     return {
         "protocol": link.protocol,
-        "bound": link.rules.bound,
+        "bound": link.rules.bound_for(plan),
         "serves_keys": link.serves_keys,
         "length_km": link.length_km,
         "loss_db": link.device.attenuation_db_per_km * link.length_km + link.device.extra_loss_db,

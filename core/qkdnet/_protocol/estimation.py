@@ -43,8 +43,11 @@ def why_no_key(rules: Protocol, plan: Plan, evidence: Evidence) -> str:
             if chsh is None
             else f"the CHSH value of {chsh:.2f} is too low"
         )
-        loss = " for this much loss" if rules.needs_low_loss else ""
-        return f"{sign}{loss}: an eavesdropper could know the whole key"
+        if rules.needs_low_loss:
+            sign = (
+                f"an error rate of {rate}, the loss and the share of conclusive clicks leave no key"
+            )
+        return f"{sign}: an eavesdropper could know the whole key"
     return (
         f"at an error rate of {rate}, a block of {test.key_clicks:,} bits with these "
         "settings leaves no key after the finite-size margins; a larger block_bits may"

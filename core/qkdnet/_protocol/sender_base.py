@@ -133,7 +133,7 @@ def _blank_record(context: RoundContext, plan: Plan) -> RoundRecord:
         backend=link.backend,
         protocol=link.protocol,
         profile=link.profile,
-        bound=None if link.is_study else link.rules.bound,
+        bound=None if link.is_study else link.rules.bound_for(plan),
         finite_key=link.serves_keys,
         epsilon_secret=EPSILON_SECRET if link.serves_keys else None,
         link_seconds=context.link_seconds,

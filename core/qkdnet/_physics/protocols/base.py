@@ -51,6 +51,9 @@ class Protocol(ABC):
     def asymptotic_bits(self, plan: Plan, evidence: Evidence) -> float:
         """The same without any margin for finite size."""
 
+    def bound_for(self, plan: Plan) -> str:
+        return self.bound
+
     def plan(self, block_bits: int, knobs: dict[str, float]) -> Plan:
         kinds = len(self.sender_tests)
         return Plan(block_bits, (1.0,) * kinds, (1 / kinds,) * kinds, knobs["key_basis"])

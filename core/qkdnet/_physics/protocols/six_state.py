@@ -15,18 +15,25 @@ from qkdnet._physics.plan import Evidence, Plan, Tally, total
 from qkdnet._physics.protocols.base import Protocol
 
 _SHARE_OF_EPSILON = EPSILON_SECRET / 4  # for two estimates, the smoothing and the amplification
+_LARGE_BLOCK_BITS = 10_000_000  # below this, the finite-size terms cost more than Y gains
 
 
 class SixState(Protocol):
-    bound = "Tomamichel, Lim, Gisin and Renner 2012, or Scarani and Renner 2008 if that gives more"
+    bound = "Tomamichel, Lim, Gisin and Renner 2012"
     sender_tests: ClassVar = {"X": bloch.X, "Y": bloch.Y}
     receiver_tests: ClassVar = sender_tests
     variants = 2
 
+    def bound_for(self, plan: Plan) -> str:
+        is_large = plan.block_bits >= _LARGE_BLOCK_BITS
+        return "Scarani and Renner 2008, for collective attacks" if is_large else self.bound
+
     def secret_bits(self, plan: Plan, evidence: Evidence) -> float:
-        """X and Y are each complementary to Z, so BB84's bound holds. It wins on small blocks."""
+        """The plan picks the bound: taking the better one afterwards would add their failures."""
         test = self.error_test(evidence.tallies)
-        return max(single_photon_bound(test, evidence.leaked_bits), _scarani_renner(test, evidence))
+        if plan.block_bits >= _LARGE_BLOCK_BITS:
+            return _scarani_renner(test, evidence)
+        return single_photon_bound(test, evidence.leaked_bits)  # X and Y both complement Z
 
     def asymptotic_bits(self, plan: Plan, evidence: Evidence) -> float:
         entropy = _entropy_for_eve(
