@@ -69,27 +69,35 @@ def expected_secret_bits(link: Link, plan: Plan, efficiency: float = TYPICAL_EFF
 
 def cautious_secret_bits(link: Link, plan: Plan) -> float:
     """As if every count strayed five sigma in the direction that costs key."""
-
-    def stray(count: float, sign: int) -> float:
-        return max(0.0, count + sign * (5 * math.sqrt(count) + 9))
-
     expected = expectation(link, plan)
-    if link.rules.source == "laser":
-        unlucky = [
-            Tally(stray(key, sign), stray(test, sign), stray(errors, -sign))
-            for (key, test, errors), sign in zip(expected.tallies, (+1, -1, +1), strict=True)
-        ]
-    else:
-        # Towards a coin's toss, which in a Bell test can mean fewer differences.
-        unlucky = [
-            Tally(key, stray(test, -1), stray(errors, +1 if 2 * errors <= test else -1))
-            for key, test, errors in expected.tallies
-        ]
-    qber = stray(plan.block_bits * expected.qber, +1) / plan.block_bits
+    qber = _stray(plan.block_bits * expected.qber, +5) / plan.block_bits
     evidence = expected._replace(qber=qber).after_correction(WORST_EFFICIENCY)
+    unlucky = _unlucky(link, expected.tallies, 5)
     return link.rules.secret_bits(
         plan, evidence._replace(tallies=unlucky, key_error_rate=expected.qber)
     )
+
+
+def _stray(count: float, sigmas: float) -> float:
+    """The second term covers small counts, whose tail is longer than a Gaussian's."""
+    return max(0.0, count + sigmas * (math.sqrt(count) + 9 * abs(sigmas) / 25))
+
+
+def _unlucky(link: Link, tallies: list[Tally], sigmas: float) -> list[Tally]:
+    if link.rules.source == "laser":
+        return [
+            Tally(_stray(key, shift), _stray(test, shift), _stray(errors, -shift))
+            for (key, test, errors), shift in zip(tallies, (sigmas, -sigmas, sigmas), strict=True)
+        ]
+    return [
+        Tally(
+            key,
+            _stray(test, sigmas if index == link.rules.costly_tally else -sigmas),
+            # Towards a coin's toss, which in a Bell test can mean fewer differences.
+            _stray(errors, sigmas if 2 * errors <= test else -sigmas),
+        )
+        for index, (key, test, errors) in enumerate(tallies)
+    ]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -137,6 +145,8 @@ def _tune(link: Link, block_bits: int) -> Plan:
 
     def merit(knobs: Sequence[float]) -> float:
         expected = expectation(link, plan := plan_at(knobs))
+        if rules.costly_tally is not None:  # or the best plan would be on a cliff's edge
+            expected = expected._replace(tallies=_unlucky(link, expected.tallies, 1))
         bits = rules.secret_bits(plan, expected.after_correction(TYPICAL_EFFICIENCY))
         # Where there is no key, a smaller deficit leads towards some.
         return bits / expected.pulses * usual_pulses if bits > 0 else bits

@@ -21,6 +21,7 @@ class B92(Protocol):
     is_finite = False
     needs_low_loss = True
     variants = 2
+    costly_tally = 0  # the conclusive clicks
     key_axis = bloch.X
     knobs: ClassVar[Knobs] = {"key_basis": (0.7,) * 4, "overlap": (0.1, 0.97, 0.6, 0.95)}
 

@@ -40,6 +40,7 @@ class Protocol(ABC):
     sender_tests: ClassVar[dict[str, Vector]] = {"X": bloch.X}
     receiver_tests: ClassVar[dict[str, Vector]] = {"X": bloch.X}
     variants: ClassVar[int] = 1
+    costly_tally: ClassVar[int | None] = None  # a chance excess of its clicks costs much key
     key_axis: ClassVar[Vector] = bloch.Z  # tells the two key bits apart best
     knobs: ClassVar[Knobs] = {"key_basis": (0.5, 0.99, 0.82, 0.55)}
 
