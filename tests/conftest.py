@@ -7,6 +7,10 @@ from hypothesis import settings
 pytest.register_assert_rewrite("harness", "terminal", "faults", "simulation")
 
 from harness import LocalNetwork, RedisServer, two_nodes  # noqa: E402
+from pool_ends import Pair  # noqa: E402
+from qkdnet_kms import ledger  # noqa: E402
+from qkdnet_kms.stores.redis import RedisStore  # noqa: E402
+from qkdnet_kms.stores.sqlite import SqliteStore  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("thorough", deadline=None, database=None, max_examples=5000)
@@ -57,6 +61,24 @@ def anyio_backend():
 def redis_server(tmp_path):
     with RedisServer(tmp_path) as server:
         yield server
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+async def store(request, tmp_path):
+    if request.param == "sqlite":
+        store = SqliteStore(tmp_path / "pools.db")
+    else:
+        store = RedisStore(request.getfixturevalue("redis_server").url)
+    yield store
+    await store.close()
+
+
+@pytest.fixture
+async def pair(store, monkeypatch):
+    monkeypatch.setattr(ledger, "_COMMIT_RETRY_PAUSES", (0, 0, 0))
+    pair = Pair(store)
+    await pair.fill()
+    return pair
 
 
 @pytest.fixture(scope="module")

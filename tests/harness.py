@@ -205,9 +205,11 @@ class Access:
             response = client.post("enc_keys", json=request)
         return keys_of(response) if response.is_success else None
 
-    def try_fetch(self, key_ids, master="alice-app", slave="bob-app"):
+    def try_fetch(self, key_ids, master="alice-app", slave="bob-app", idempotency_key=None):
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         with self.client(slave, master) as client:
-            return client.post("dec_keys", json={"key_IDs": [{"key_ID": i} for i in key_ids]})
+            request = {"key_IDs": [{"key_ID": i} for i in key_ids]}
+            return client.post("dec_keys", json=request, headers=headers)
 
     def fetch(self, key_ids, master="alice-app", slave="bob-app"):
         return keys_of(self.try_fetch(key_ids, master, slave))

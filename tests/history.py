@@ -16,6 +16,8 @@ class _Key:
     pair: tuple[str, str]
     issued_at: float
     fetches: int = 0
+    fetched_as: float = math.inf  # how many fetches came before its first
+    restores: int = 0  # of copies from before that, which may each give it to its slave again
     differs: bool = False
     in_doubt: bool = False  # it may have left the store in a reply that never came
     is_refused: bool = False  # when it was last asked for
@@ -34,6 +36,7 @@ class History:
         self._repeated_ids = []
         self._refused = defaultdict(set)  # by pair, since its slave's store last answered
         self._lost_stores = []
+        self.fetches = 0
 
     def issued(self, key_id, value, pair, now):
         """`pair` is the master's node and the slave's. `now` is from before the request."""
@@ -44,6 +47,8 @@ class History:
     def fetched(self, key_id, value):
         key = self._answered(key_id)
         key.fetches += 1
+        key.fetched_as = min(key.fetched_as, self.fetches)
+        self.fetches += 1
         key.differs |= value != key.value
 
     def not_found(self, key_id, now):
@@ -68,7 +73,13 @@ class History:
 
     def store_lost(self, node, between):
         """A stated limit: what waited there is gone, with what a peer issues until it notices."""
-        self._lost_stores.append((node, *between))
+        self._lost_stores.append((node, (1,), *between))
+
+    def store_restored(self, node, between, fetches_before_copy):
+        """Also stated limits: what it issued may be lost, and what it held fetched again."""
+        self._lost_stores.append((node, (0, 1), *between))
+        for key in self.keys.values():
+            key.restores += key.pair[1] == node and key.fetched_as >= fetches_before_copy
 
     def waiting(self):
         return [key_id for key_id, key in self.keys.items() if not key.fetches]
@@ -78,7 +89,7 @@ class History:
         excuse = self._judge()
         found = [f"{key_id} was issued twice" for key_id in self._repeated_ids]
         for key_id, key in self.keys.items():
-            if key.fetches > 1:
+            if key.fetches > 1 + key.restores:
                 found.append(f"{key_id} was fetched twice")
             if key.differs:
                 found.append(f"{key_id} differs at the two ends")
@@ -108,8 +119,9 @@ class History:
     def _judge(self):
         """A master has noticed a lost store by the time that it issues a key that arrives."""
         losses = defaultdict(list)
-        for node, earliest, latest in self._lost_stores:
-            noticed = {key.pair: math.inf for key in self.keys.values() if key.pair[1] == node}
+        pairs = {key.pair for key in self.keys.values()}
+        for node, ends, earliest, latest in self._lost_stores:
+            noticed = {pair: math.inf for pair in pairs if any(pair[end] == node for end in ends)}
             for key in self.keys.values():
                 if key.fetches and key.pair in noticed and key.issued_at > latest:
                     noticed[key.pair] = min(noticed[key.pair], key.issued_at)
@@ -117,11 +129,10 @@ class History:
                 losses[pair].append((earliest, noticed_at))
 
         def excuse(key):
-            if key.in_doubt:
-                return "lost reply"
             spans = losses[key.pair]
-            is_gone = any(key.issued_at < end and start < key.missed_at for start, end in spans)
-            return "lost store" if is_gone else None
+            if any(key.issued_at < end and start < key.missed_at for start, end in spans):
+                return "lost store"
+            return "lost reply" if key.in_doubt else None
 
         return excuse
 

@@ -45,23 +45,26 @@ def test_the_promises_hold_through_a_long_run(tmp_path, store, seed):
         def suffer_some():
             seconds = chance.choices([0.3, 1, 6], [12, 6, 1])[0]
             campaign.suffer(*some_faults(chance, store), seconds=seconds)
-            print(f"\r{campaign.faults.total()} faults, {campaign.load.keys_fetched} keys", end="")
+            print(f"\r{campaign.faults.total()} faults, {campaign.history.fetches} keys", end="")
 
         while campaign.faults.total() < FAULTS / 3:
             suffer_some()
         campaign.audit()
-        while campaign.faults.total() < FAULTS or campaign.load.keys_fetched < KEYS:
-            rig.back_up(node := chance.choice(NODES))
+        while campaign.faults.total() < FAULTS or campaign.history.fetches < KEYS:
+            campaign.back_up(node := chance.choice(NODES))
             for _ in range(8):
                 suffer_some()
-            campaign.suffer((chance.choice(["wipe", "restore"]), node))
+            losses = ["wipe", "restore", "restore_all", *["restore_folder"] * (store == "sqlite")]
+            campaign.suffer((chance.choice(losses), node))
         violations = campaign.violations()
 
     history, recoveries = campaign.history, campaign.recovery_seconds
+    fetched = len(history.keys) - len(history.waiting())
     print(
         f"\n{store}: {(time.monotonic() - started) / 60:.1f} minutes",
         f"{campaign.faults.total()} faults: {dict(campaign.faults)}",
-        f"{len(history.keys):,} keys issued, {campaign.load.keys_fetched:,} fetched",
+        f"{len(history.keys):,} keys issued, {fetched:,} fetched",
+        f"fetched again after a restore: {sum(key.fetches > 1 for key in history.keys.values())}",
         f"not fetched: {dict(history.excuses())}",
         f"recovery: median {statistics.median(recoveries):.1f} s, longest {max(recoveries):.1f} s",
         f"{len(violations)} violations",

@@ -30,6 +30,7 @@ from qkdnet_cli import root
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.membership import revoke
 from qkdnet_cli.provisioning import manager_token
+from qkdnet_kms.talk import Compare
 from qkdnet_node.peer_messages import Introduction, Sync
 
 NEIGHBOURS = {"alice": ["bob"], "bob": ["alice", "charlie"], "charlie": ["bob"]}
@@ -323,7 +324,7 @@ def statuses_at_the_peer_port(network, folder, service="bob"):
         initiator = Initiator("alice-bob", signature, challenge)
         replies.append(hello := peer.post("hello", content=initiator.hello))
         session = initiator.finish(hello.content) if hello.is_success else Session(b"a", b"guess")
-        request = session.seal_request(msgspec.msgpack.encode(Sync(None)))
+        request = session.seal_request(msgspec.msgpack.encode(Sync(Compare(None))))
         replies += [peer.post(path, content=request) for path in ("session", "rounds/guess")]
     return [reply.status_code for reply in replies]
 

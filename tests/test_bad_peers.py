@@ -26,6 +26,7 @@ from qkdnet_channel.app import channel_app
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import node_folder, process_layout
 from qkdnet_cli.provisioning import provision
+from qkdnet_kms import talk
 from qkdnet_kms.agreement import Placement
 from qkdnet_kms.ledger import Declined
 from qkdnet_kms.stores.sqlite import SqliteStore
@@ -85,7 +86,7 @@ class Services:
     async def start_over(self):
         """From the handshake and a new epoch to a key."""
         self.nodes["a"].sending["a-b"]._peer.forget_session()
-        await self.nodes["a"].relays.neighbours["b"].pool.reset()
+        await self.nodes["a"].pairs["b"].reset()
         return (await self.exchange()).outcome == "key"
 
     async def gossip(self):
@@ -139,7 +140,7 @@ SENT_IN = {
     Services.spread_news: [mesh.News, mesh.Advert],
     Services.relay: [
         *(mesh.Envelope, mesh.Answer, mesh.Knock, mesh.Hello, mesh.Sealed),
-        *(peer_messages.Sync, mesh.Synced, mesh.Deposit, Placement),
+        *(talk.Compare, talk.Standing, mesh.Deposit, Placement),
     ],
 }
 CASES = [(act, kind) for act, kinds in SENT_IN.items() for kind in kinds]

@@ -152,7 +152,7 @@ def test_a_ring_of_containers_serves_through_a_cut_link_and_a_killed_relay(docke
 @pytest.mark.timeout(1800)
 def test_the_promises_hold_through_each_fault_of_a_container(tmp_path):
     with in_containers(tmp_path, chain(1e7)) as rig, Campaign(rig) as campaign:
-        rig.back_up("c")
+        campaign.back_up("c")
         campaign.suffer(("kill", "a"), ("kill", "b-redis"), ("kill", "manager"))
         campaign.suffer(("kill", "b"), ("kill", "channel"))
         campaign.suffer(("partition", "a"), ("stall", "c"), seconds=5)

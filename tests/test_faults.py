@@ -11,7 +11,7 @@ from harness import needs
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
 def test_the_promises_hold_through_each_fault(tmp_path, store):
     with on_processes(tmp_path, chain(1e7), store) as rig, Campaign(rig) as campaign:
-        rig.back_up("c")
+        campaign.back_up("c")
         rig.network.patch("a-b", auth="falcon-512")
         for services in ("a", "channel"), ("b",), ("c", "manager"):
             campaign.suffer(*(("kill", service) for service in services))
@@ -27,6 +27,10 @@ def test_the_promises_hold_through_each_fault(tmp_path, store):
         campaign.audit()
         campaign.suffer(("kill", "b"))
         campaign.suffer(("restore", "c"))
+        for kind in ("restore_folder",) * (store == "sqlite") + ("restore_all",):
+            campaign.back_up("b")
+            campaign.await_recovery()  # so that keys are issued since the copy
+            campaign.suffer((kind, "b"))
         campaign.suffer(("wipe", "a"))
         if store == "redis":
             campaign.suffer(("cut_log", "b"))

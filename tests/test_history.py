@@ -33,6 +33,21 @@ def test_a_key_that_differs_or_comes_twice(history):
 
 
 @pytest.mark.parametrize(
+    ("node", "fetches_before_copy", "excused"), [("bob", 0, 1), ("bob", 1, 0), ("alice", 0, 0)]
+)
+def test_only_a_copy_that_holds_a_key_gives_it_once_more(
+    history, node, fetches_before_copy, excused
+):
+    history.fetched("key", STREAM[:32])
+    history.store_restored(node, (11, 12), fetches_before_copy)
+    for _ in range(excused):
+        history.fetched("key", STREAM[:32])
+    assert history.violations() == []
+    history.fetched("key", STREAM[:32])
+    assert history.violations() == ["key was fetched twice"]
+
+
+@pytest.mark.parametrize(
     ("events", "violations"),
     [
         ([], LOST),
@@ -44,6 +59,7 @@ def test_a_key_that_differs_or_comes_twice(history):
         ([("refused", "key"), *SERVED, ("crashed", "bob")], LOST),
         ([("store_lost", "bob", (11, 12))], []),
         ([("store_lost", "alice", (11, 12))], LOST),
+        ([("store_restored", "alice", (11, 12), 0)], []),
         ([("store_lost", "bob", (110, 111))], LOST),
         ([("store_lost", "bob", (7, 8))], []),
         ([("store_lost", "bob", (7, 8)), *SERVED], LOST),

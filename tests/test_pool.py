@@ -1,9 +1,10 @@
-"""The store contract and the five promises, on SQLite and on a real Redis."""
+"""The store contract and the promises, on SQLite and on a real Redis."""
 
 import asyncio
 import contextlib
 import itertools
 import os
+import time
 import uuid
 
 import pytest
@@ -11,115 +12,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import RedisServer, link
-from qkdnet._protocol.keys import SecretKey, VerifiedKey
+from pool_ends import Pair
+from qkdnet._protocol.keys import VerifiedKey
 from qkdnet._service.config import StateError
-from qkdnet_kms import ledger
 from qkdnet_kms.agreement import divide
 from qkdnet_kms.claims import NotFound, NotYours
+from qkdnet_kms.expiry import steady_clock
 from qkdnet_kms.key_id import key_ids
-from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.pool import NewEpoch, Pool, Shortage
+from qkdnet_kms.masking import masked
+from qkdnet_kms.pool import NewEpoch, Shortage
 from qkdnet_kms.reserve import OutOfStep
-from qkdnet_kms.state import Epoch
+from qkdnet_kms.state import Mask
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
 from qkdnet_kms.stores.redis import RedisStore
-from qkdnet_kms.stores.sqlite import SqliteStore
 
 pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(params=["sqlite", "redis"])
-async def store(request, tmp_path):
-    if request.param == "sqlite":
-        store = SqliteStore(tmp_path / "pools.db")
-    else:
-        store = RedisStore(request.getfixturevalue("redis_server").url)
-    yield store
-    await store.close()
-
-
-class Unreliable:
-    """A real store behind a connection that can lose requests or replies."""
-
-    def __init__(self, store):
-        self.store, self.pool = store, None
-        self.losses = iter(())
-        self.names = store.names
-
-    async def read(self, pool, names):
-        self.pool = pool
-        return await self.store.read(pool, names)
-
-    async def commit(self, *arguments):
-        if (loss := next(self.losses, None)) == "request":
-            raise StoreUnavailable("lost")
-        done = await self.store.commit(*arguments)
-        if loss == "reply":
-            raise StoreUnavailable("lost")
-        return done
-
-    async def copy(self):
-        names = await self.store.names(self.pool)
-        return dict(zip(names, await self.store.read(self.pool, names), strict=True))
-
-    async def restore(self, copy):
-        now = await self.copy()
-        version = copy.get(VERSION_ROW, b"wiped")
-        rows = {
-            name: row for name, row in (dict.fromkeys(now) | copy).items() if name != VERSION_ROW
-        }
-        assert await self.store.commit(self.pool, now[VERSION_ROW], version, rows)
-
-
-class Pair:
-    """Both ends of a pool, driven as the nodes drive them."""
-
-    def __init__(self, store, **settings):
-        self.link, self.now = link(**{"auth_reserve_bits": 1024} | settings), 1000.0
-        self.stores = {"alice": Unreliable(store), "bob": Unreliable(store)}
-        self.restart("alice", "bob")
-
-    def restart(self, *names):
-        for name in names:
-            setattr(self, name, self.new_worker(name))
-
-    def new_worker(self, name):
-        return Pool(Ledger(self.stores[name], name.encode(), "peer"), self.link, lambda: self.now)
-
-    async def sync(self):
-        in_step = await self.bob.hear(await self.alice.report())
-        if not (await self.alice.hear(await self.bob.report()) and in_step):
-            epoch = NewEpoch(os.urandom(8), os.urandom(32), os.urandom(128))
-            await self.bob.begin_epoch(epoch)
-            await self.alice.begin_epoch(epoch)
-
-    async def fill(self, size=20_000, *, reaches_alice=True, settle=True):
-        await self.sync()
-        key = SecretKey(os.urandom(size), 8 * size)
-        placement = self.alice.place(size, self.bob.stock(), self.alice.reserve.level, level=True)
-        await self.bob.deposit(key, placement, as_sender=False)
-        if reaches_alice:
-            await self.alice.deposit(key, placement, as_sender=True)
-        if settle:
-            await self.sync()
-        return key.packed
-
-    async def draw(self, count=1, size=32):
-        return await self.alice.issue("a", "b", count, size)
-
-    async def fetch(self, keys, slave="b"):
-        return await self.bob.claim("a", slave, [key.id for key in keys], ["b", "other"])
-
-    async def pages(self, name):
-        return [row for row in await self.stores[name].copy() if "/in/" in row or "/out/" in row]
-
-
-@pytest.fixture
-async def pair(store, monkeypatch):
-    monkeypatch.setattr(ledger, "_COMMIT_RETRY_PAUSES", (0, 0, 0))
-    pair = Pair(store)
-    await pair.fill()
-    return pair
 
 
 async def test_a_commit_is_conditional_atomic_and_safe_to_repeat(store):
@@ -184,17 +91,21 @@ async def test_each_byte_of_a_block_is_issued_once_at_one_end_and_then_leaves_th
         await pair.draw()
 
 
-async def test_racing_requests_and_workers_never_share_a_key(pair):
-    masters = [pair.alice, pair.new_worker("alice")]
-    batches = await asyncio.gather(*(masters[n % 2].issue("a", "b", 3, 32) for n in range(64)))
+async def test_racing_requests_and_processes_never_share_a_key(pair):
+    batches = await asyncio.gather(*(pair.draw(3) for _ in range(32)))
+    stale, old_bob = pair.alice, pair.bob
+    pair.restart("alice")
+    await pair.sync()
+    draws = (master.issue("a", "b", 3, 32) for master in [pair.alice, stale] * 32)
+    outcomes = await asyncio.gather(*draws, return_exceptions=True)
+    assert isinstance(outcomes[-1], Shortage)  # the older process stops where its lease ends
+    batches += [outcome for outcome in outcomes if not isinstance(outcome, Shortage)]
     keys = [key for batch in batches for key in batch]
-    assert len({key.id for key in keys}) == len({key.value for key in keys}) == 192
+    assert len({key.id for key in keys}) == len({key.value for key in keys}) == len(keys) > 192
+    assert await pair.fetch(keys[1:]) == keys[1:]
 
-    for pair.alice in masters * 2:
-        await pair.sync()  # one worker's later lease must not look like the other's rollback
-    assert pair.bob.status().available_bits == 80_000
-
-    slaves = [pair.bob, pair.new_worker("bob")]
+    pair.restart("bob")
+    slaves = [old_bob, pair.bob]
     claims = (slaves[n % 2].claim("a", "b", [keys[0].id], []) for n in range(16))
     outcomes = await asyncio.gather(*claims, return_exceptions=True)
     assert [o for o in outcomes if not isinstance(o, NotFound)] == [keys[:1]]
@@ -221,9 +132,11 @@ async def test_issued_keys_survive_restarts_and_are_not_issued_again(pair):
     first = await pair.draw(5)
     await pair.fetch(first[:1])
     pair.restart("alice", "bob")
+    assert await pair.fetch(first[1:2]) == first[1:2]  # before the two have talked
+    await pair.sync()
     second = await pair.draw(5)
     assert not {key.value for key in first} & {key.value for key in second}
-    assert await pair.fetch(first[1:] + second) == first[1:] + second
+    assert await pair.fetch(first[2:] + second) == first[2:] + second
     with pytest.raises(NotFound):
         await pair.fetch(first[:1])
 
@@ -291,13 +204,55 @@ async def test_unclaimed_keys_have_a_cap_and_expire_no_sooner_than_promised(stor
     assert len(await pair.draw(4)) == 4
 
 
+@pytest.mark.parametrize("cause", ["a long life", "a clock that is ahead"])
+async def test_each_key_expires_by_its_own_time(store, cause):
+    pair = Pair(store, key_ttl_s=160)
+    await pair.fill()
+    usual, ahead = pair.link, 86_400 * (cause != "a long life")
+    pair.bob.link = link(key_ttl_s=160 if ahead else 31_000_000)
+    pair.now += ahead
+    early = await pair.draw(2)
+    await pair.sync()
+    pair.bob.link = usual
+    pair.now -= ahead
+    later = await pair.draw(3)
+    await pair.sync()
+    await pair.bob.sweep()
+    assert await pair.fetch(early[:1] + later[:1]) == early[:1] + later[:1]
+
+    pair.now += 171
+    await pair.bob.sweep()
+    assert pair.bob.status().expired_bits == 256 * (3 if ahead else 2)
+    if not ahead:
+        assert await pair.fetch(early[1:]) == early[1:]
+
+
+def test_setting_the_clock_forward_does_not_age_a_running_nodes_keys(monkeypatch):
+    clock, tomorrow = steady_clock(), time.time() + 86_400
+    monkeypatch.setattr(time, "time", lambda: tomorrow)
+    assert tomorrow - clock() == pytest.approx(86_400, abs=600)
+
+
+async def test_masks_are_kept_only_while_their_keys_may_be_fetched(pair):
+    keys = []
+    for life in range(10):
+        pair.restart("alice")
+        await pair.sync()
+        keys += await pair.draw() if life % 2 == 0 else []
+    assert len(pair.ledgers["bob"].state.link.epoch.in_masks) == 6
+    assert await pair.fetch(keys) == keys
+    pair.now += 2 * pair.link.key_ttl_s
+    await pair.bob.sweep()
+    assert len(pair.ledgers["bob"].state.link.epoch.in_masks) == 1
+
+
 @pytest.mark.parametrize("mishap", ["wipe", "rollback", "rollback while running", "reset"])
 async def test_a_lost_store_starts_a_new_epoch_and_the_peer_keeps_its_promise(pair, mishap):
     copy = {} if mishap == "wipe" else await pair.stores["alice"].copy()
     before = await pair.draw(50)
     await pair.sync()
     if mishap == "reset":
-        await pair.alice.reset()
+        await pair.reset("alice")
     else:
         await pair.stores["alice"].restore(copy)
     if mishap != "rollback while running":
@@ -335,7 +290,7 @@ async def test_a_damaged_store_serves_nothing_until_it_is_reset(pair):
     pair.restart("alice")
     with pytest.raises(StoreUnavailable, match="qkdnet reset"):
         await pair.draw()
-    await pair.alice.reset()
+    await pair.reset("alice")
     await pair.fill()
     keys = await pair.draw()
     assert await pair.fetch(keys) == keys
@@ -350,7 +305,7 @@ async def test_a_damaged_page_is_reported_until_the_pool_is_reset(pair):
     for action in (pair.fetch(keys), pair.bob.sweep()):
         with pytest.raises(StoreUnavailable, match="qkdnet reset"):
             await action
-    await pair.bob.reset()
+    await pair.reset("bob")
     await pair.bob.sweep()
 
 
@@ -366,7 +321,8 @@ async def test_a_spent_pad_never_returns_and_the_reserve_is_refilled_first(pair)
     block = await pair.fill(100)
     own = await pair.alice.reserve.read(None, 128)
     assert own == await pair.bob.reserve.read(own.start, 128)
-    assert own.data == first.data[48:] + block[:48]
+    unmasked = masked(pair.alice.reserve.stream_key, own.start, own.data)
+    assert unmasked == first.data[48:] + block[:48]
     assert pair.alice.status().deposited_bits == before + 8 * 52
 
 
@@ -379,17 +335,17 @@ async def test_a_pool_takes_only_amplified_key(pair):
 
 @given(st.integers(0, 2**48 - 8192), st.integers(8, 8192), st.integers(0, 127))
 def test_a_key_id_is_a_uuid_that_only_its_own_parties_can_locate(start, size, bit):
-    epoch = Epoch(b"one", bytes(32))
-    ids = key_ids(epoch, "a", "b")
+    mask = Mask(b"one", bytes(32))
+    ids = key_ids(mask, "a", "b")
     (key_id,) = ids.name(start, size, 1)
     assert (str(uuid.UUID(key_id)), uuid.UUID(key_id).version) == (key_id, 4)
     assert ids.locate([key_id, key_id.upper()]) == [(start, start + size)] * 2
     changed = str(uuid.UUID(int=uuid.UUID(key_id).int ^ 1 << bit))
     assert ids.locate([changed, uuid.UUID(key_id).hex, f"{{{key_id}}}"]) == [None] * 3
     others = (
-        key_ids(epoch, "b", "a"),
-        key_ids(epoch, "a", "c"),
-        key_ids(Epoch(b"two", bytes(32)), "a", "b"),
+        key_ids(mask, "b", "a"),
+        key_ids(mask, "a", "c"),
+        key_ids(Mask(b"two", bytes(32)), "a", "b"),
     )
     assert [other.locate([key_id]) for other in others] == [[None]] * 3
 

@@ -9,10 +9,11 @@ import pytest
 
 from harness import link, seeds
 from history import History
+from pool_ends import Lost, talk
 from qkdnet._protocol.keys import SecretKey
 from qkdnet_kms.claims import NotFound
 from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.pool import NewEpoch, Pool, Shortage
+from qkdnet_kms.pool import Pool, Shortage
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
 from simulation.clock import simulate
@@ -60,7 +61,7 @@ class World:
         books = Ledger(store, name.encode(), "peer")
         self.pools[name] = Pool(books, settings, lambda: self.now)
 
-    async def run(self, steps):
+    async def run(self, steps, judged=True):
         for _ in range(steps):
             callers = [self.draw, self.draw, self.fetch, self.fetch, self.sweep]
             tasks = [self.round, *self.chance.choices(callers, k=4)]
@@ -72,24 +73,17 @@ class World:
                     self.disks[name].lose_power()
                     self.start(name)
             self.now += self.chance.choice([0, 1, 1, TTL / 3])
-        return await self.verdict()
+        return await self.verdict() if judged else None
 
     async def surviving(self, work):
         with contextlib.suppress(Crash, StoreUnavailable, Shortage, OutOfStep):
             await work
 
     async def sync(self, arrives=lambda: True):
-        alice, bob = self.pools.values()
-        in_step = await bob.hear(await alice.report())
-        if not arrives():
+        try:
+            await talk(*self.pools.values(), arrives)
+        except Lost:
             return False
-        if await alice.hear(await bob.report()) and in_step:
-            return True
-        epoch = NewEpoch(*map(self.chance.randbytes, (8, 32, 128)))
-        await bob.begin_epoch(epoch)
-        if not arrives():
-            return False
-        await alice.begin_epoch(epoch)
         return True
 
     async def round(self):
@@ -169,6 +163,47 @@ def test_the_promises_hold_through_random_faults(seed):
     assert len(world.history.keys) > len(world.history.waiting())
 
 
+@pytest.mark.parametrize("seed", seeds(40))
+def test_no_key_is_repeated_or_wrong_whichever_copies_are_put_back(seed):
+    """Each end gets any of its earlier states, at any moment, with or without a restart."""
+    world = World(seed, random_fates(seed, odds=20))
+    chance, copies = world.chance, {name: [] for name in PEER}
+
+    async def keep_copies():
+        while True:
+            await asyncio.sleep(chance.expovariate(100))
+            for name, disk in world.disks.items():
+                copies[name].append(disk.rows)
+
+    async def run():
+        copying = asyncio.create_task(keep_copies())
+        for _ in range(30):
+            await world.run(steps=chance.randint(1, 3), judged=False)
+            together = -chance.choice([1, 2, 3, 10]) % max(1, len(copies["bob"]))
+            for name in chance.choice([["alice"], ["bob"], [*PEER], [*PEER]]) * bool(copies["bob"]):
+                at = together if chance.random() < 0.8 else chance.randrange(len(copies[name]))
+                world.disks[name].rows = copies[name][at]
+                if chance.random() < 0.8:
+                    world.start(name)
+        copying.cancel()
+        wrong = [v for v in world.history.violations() if "fetched" not in v]
+
+        # From the next talk on, every promise holds again.
+        world.fates, world.history, world.masters = iter(()), History(TTL), {}
+        await asyncio.sleep(1)  # for writes that come late
+        await world.sync()
+        for _ in range(100):
+            await world.run(steps=1, judged=False)
+            if len(world.history.keys) > 50:
+                break
+        for key_id in world.history.waiting():
+            await world.claim([key_id])
+        assert world.history.keys
+        return wrong + world.history.violations()
+
+    assert simulate(seed, run()) == []
+
+
 @pytest.mark.parametrize("seed", seeds(1))
 def test_the_promises_hold_through_a_crash_at_every_write(seed):
     calm = World(seed, ())
@@ -186,7 +221,9 @@ def test_the_promises_hold_through_a_crash_at_every_write(seed):
         (KeepsOldPages, ["fetched twice"]),
     ],
 )
-def test_the_checker_catches_a_broken_store(disk, complaints):
+def test_the_checker_catches_a_broken_store(monkeypatch, disk, complaints):
+    for module in ("pool", "claims"):  # masks would keep even such a store from repeating a key
+        monkeypatch.setattr(f"qkdnet_kms.{module}.masked", lambda key, position, data: data)
     found = []
     for seed in range(20):
         found += simulate(seed, World(seed, random_fates(seed, odds=5), disk).run(steps=50))

@@ -6,6 +6,7 @@ import shutil
 import msgspec
 import pytest
 
+from pool_ends import talk
 from qkdnet import Network
 from qkdnet._auth.trust import IDENTITY_METHOD
 from qkdnet._protocol.keys import SecretKey
@@ -15,7 +16,7 @@ from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import node_folder, process_layout
 from qkdnet_cli.provisioning import provision
 from qkdnet_kms.pairs import Pairs
-from qkdnet_kms.pool import NewEpoch, Shortage
+from qkdnet_kms.pool import Shortage
 from qkdnet_kms.stores.sqlite import SqliteStore
 from qkdnet_node.directory import Directory
 from qkdnet_node.mesh.courier import Courier, Undelivered
@@ -72,20 +73,24 @@ class Chain:
                 view = Topology("a", bool)
                 self.courier = Courier(pairs["d"].sent, key, directory, view, self.hops["a"], mixes)
 
+    def link_ends(self):
+        ends = (link.between for link in CHAIN.links)
+        return [(self.pairs[a][b].link, self.pairs[b][a].link) for a, b in ends]
+
+    async def talk_on_links(self):
+        for sender, receiver in self.link_ends():
+            await talk(sender, receiver)
+
     async def fill_links(self):
-        for link in CHAIN.links:
-            sender, receiver = (
-                self.pairs[a][b].link for a, b in (link.between, link.between[::-1])
-            )
-            epoch = NewEpoch(os.urandom(8), os.urandom(32), bytes(128))
+        await self.talk_on_links()
+        for sender, receiver in self.link_ends():
             key = SecretKey(os.urandom(400_000), 3_200_000)
-            for pool in (receiver, sender):
-                await pool.begin_epoch(epoch)
             placement = sender.place(400_000, 0, 128, level=False)
             await receiver.deposit(key, placement, as_sender=False)
             await sender.deposit(key, placement, as_sender=True)
 
     async def relay(self, size):
+        await self.talk_on_links()
         await self.courier.sync(PATH)
         await self.courier.transfer(PATH, size)
 

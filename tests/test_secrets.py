@@ -14,11 +14,11 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from harness import LocalNetwork, eventually, keys_of, triangle
 from leaks import Search
+from pool_ends import stored_reserve
 from qkdnet._service.config import NodeConfig, NodeKeys, ServiceFolder, StateError
 from qkdnet._service.identity import demonstration_sae
 from qkdnet_cli.authority import Authority
 from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.reserve import Reserve
 from qkdnet_kms.stores.redis import RedisStore
 from qkdnet_kms.stores.sqlite import SqliteStore
 
@@ -174,8 +174,8 @@ async def pool_secrets(network, redis_url):
         folder = ServiceFolder(network.state / "nodes" / near)
         store = RedisStore(redis_url) if redis_url else SqliteStore(folder.path / "pools.db")
         ledger = Ledger(store, NodeKeys.load(folder.node_keys).storage_key, far)
-        found["pads"].append((await Reserve(ledger).read(None, 1 << 20)).data)
-        found["a key of key IDs"].append(ledger.state.link.epoch.id_key)
+        found["pads"].append((await stored_reserve(ledger))[1])
+        found["a key of key IDs"] += [mask.id_key for mask in ledger.state.link.epoch.in_masks]
         await store.close()
     return found
 

@@ -1,9 +1,10 @@
-"""Today's code opens all that version 1 stored, and leaves a later version's data alone."""
+"""Today's code opens all that earlier versions stored, and leaves a later version's data alone."""
 
 import base64
 import contextlib
 import datetime
 import io
+import itertools
 import json
 import shutil
 import sqlite3
@@ -14,6 +15,7 @@ import pytest
 from cryptography import x509
 
 from harness import LocalNetwork, eventually
+from pool_ends import talk
 from qkdnet import SettingsError, load_network, model
 from qkdnet._auth import trust
 from qkdnet._auth.catalog import KEM
@@ -41,6 +43,7 @@ from qkdnet_cli.root import _RootFile
 from qkdnet_cli.scenarios.definition import checked
 from qkdnet_cli.scenarios.results import Rehearsal
 from qkdnet_kms.claims import NotFound
+from qkdnet_kms.masking import masked
 from qkdnet_kms.pairs import Pairs
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
 from qkdnet_kms.stores.redis import RedisStore
@@ -54,7 +57,6 @@ from qkdnet_node.outbox import Outbox
 
 V1 = Path(__file__).parent / "stored/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
-REDIS = json.loads((V1 / "redis.json").read_text())
 NODES = ("alice", "bob", "charlie")
 
 
@@ -183,26 +185,35 @@ def test_signed_documents_verify_and_every_key_pair_works():
         own.verify(b"message", own.tag(b"message"))
 
 
-@pytest.fixture(params=["sqlite", "redis"])
-async def stores(request, copy):
-    """The expected contents, and each node's store."""
-    if request.param == "sqlite":
+class Sample:
+    """The pools of one format version, on one kind of store."""
+
+    def __init__(self, folder, kind, stores):
+        self.folder, self.stores = folder, stores
+        self.expected = json.loads((folder / "expected.json").read_text())[kind]
+
+    def pairs_of(self, node, seconds_later=0):
+        folder = ServiceFolder(self.folder / "state/nodes" / node)
+        links = {({*link.between} - {node}).pop(): link for link in folder.load_links().values()}
+        storage_key, relay = read(folder.node_keys).storage_key, read(folder.config).relay
+        now = self.expected["at"] + seconds_later
+        return Pairs(self.stores[node], storage_key, links, relay, lambda: now)
+
+
+@pytest.fixture(params=itertools.product(["v1", "v2"], ["sqlite", "redis"]), ids="-".join)
+async def sample(request, tmp_path):
+    version, kind = request.param
+    copy = shutil.copytree(V1.with_name(version), tmp_path / version)
+    if kind == "sqlite":
         opened = {name: SqliteStore(copy / f"state/nodes/{name}/pools.db") for name in NODES}
     else:
         server = request.getfixturevalue("redis_server")
-        for key, fields in REDIS.items():
+        for key, fields in json.loads((copy / "redis.json").read_text()).items():
             server.client.hset(key, mapping={f: base64.b64decode(v) for f, v in fields.items()})
         opened = {name: RedisStore(server.url) for name in NODES}
-    yield EXPECTED[request.param], opened
+    yield Sample(copy, kind, opened)
     for store in opened.values():
         await store.close()
-
-
-def pairs_of(node, store, now):
-    folder = ServiceFolder(V1 / "state/nodes" / node)
-    links = {({*link.between} - {node}).pop(): link for link in folder.load_links().values()}
-    storage_key, relay = read(folder.node_keys).storage_key, read(folder.config).relay
-    return Pairs(store, storage_key, links, relay, lambda: now)
 
 
 def as_hex(keys):
@@ -210,35 +221,43 @@ def as_hex(keys):
 
 
 @pytest.mark.anyio
-async def test_pools_have_their_stock_their_waiting_keys_and_their_reserve(stores):
-    expected, opened = stores
-    nodes = {name: pairs_of(name, store, expected["at"]) for name, store in opened.items()}
-    for near, far in (("alice", "bob"), ("bob", "alice")):
-        pads = await nodes[near][far].link.reserve.read(None, 1 << 20)
-        assert {"start": pads.start, "pads": pads.data.hex()} == expected["reserve"]
-
-    for pair in expected["pairs"]:
+async def test_pools_have_their_stock_their_waiting_keys_and_their_reserve(sample):
+    nodes = {name: sample.pairs_of(name) for name in NODES}
+    for pair in sample.expected["pairs"]:
         (near, far), saes = pair["between"], [f"{node}-app" for node in pair["between"]]
         ends = nodes[near][far], nodes[far][near]
         source, destination = ends[0].link or ends[0].sent, ends[1].link or ends[1].received
-        await destination.sweep()
+        await ends[1].sweep()
         for key_id in pair["claimed"]:
             with pytest.raises(NotFound):
                 await destination.claim(*saes, [key_id], ())
-        assert await source.hear(await destination.report())
-        assert as_hex(await source.issue(*saes, len(pair["stock"]), 64)) == pair["stock"]
+        if sample.folder.name != "v1":
+            repeated = await ends[1].receipts.claim(*saes, [*pair["claimed"]], (), "sample")
+            assert as_hex(repeated) == pair["claimed"]
+
+        await talk(source, destination)
+        drawn = await source.issue(*saes, len(pair["stock"]), 64)
         assert source.stock() < 64
-        keys = pair["waiting"] | pair["stock"]
+        state = ends[1].ledger.state
+        mask = (state.link.epoch or state.received.epoch).in_masks[0]
+        unmasked = masked(mask.stream_key, mask.start, b"".join(key.value for key in drawn))
+        assert unmasked.hex() == "".join(pair["stock"].values())
+        keys = pair["waiting"] | as_hex(drawn)
         assert as_hex(await destination.claim(*saes, [*keys], ())) == keys
+
+    for near, far in (("alice", "bob"), ("bob", "alice")):
+        reserve = nodes[near][far].link.reserve
+        pads = await reserve.read(None, 1 << 20)
+        unmasked = masked(reserve.stream_key, pads.start, pads.data)
+        assert {"start": pads.start, "pads": unmasked.hex()} == sample.expected["reserve"]
 
 
 @pytest.mark.anyio
-async def test_a_waiting_key_keeps_its_time_to_live(stores):
-    expected, opened = stores
-    pool = pairs_of("bob", opened["bob"], expected["at"] + 7200)["alice"].link
+async def test_a_waiting_key_keeps_its_time_to_live(sample):
+    pool = sample.pairs_of("bob", seconds_later=7200)["alice"].link
     await pool.sweep()
     with pytest.raises(NotFound):
-        await pool.claim("alice-app", "bob-app", [*expected["pairs"][0]["waiting"]], ())
+        await pool.claim("alice-app", "bob-app", [*sample.expected["pairs"][0]["waiting"]], ())
 
 
 @pytest.mark.anyio
@@ -301,8 +320,10 @@ def test_a_network_starts_on_the_state_folder_and_goes_on_where_it_stopped(tmp_p
         for pair in EXPECTED["sqlite"]["pairs"]:
             saes = [f"{node}-app" for node in pair["between"]]
             drawn = network.draw(*saes, number=len(pair["stock"]), size=512)
-            assert {key_id: key.hex() for key_id, key in drawn.items()} == pair["stock"]
             assert network.fetch(drawn, *saes) == drawn
+            # The release went on to issue these, so this folder is an old copy of its own.
+            assert not drawn.keys() & pair["stock"].keys()
+            assert not {key.hex() for key in drawn.values()} & {*pair["stock"].values()}
         with network.client("lost-laptop", "bob-app") as revoked:
             assert revoked.get("status").status_code == 401
         (record,) = eventually(
@@ -405,22 +426,22 @@ def test_one_later_file_stops_every_command_that_writes_to_the_state_folder(copy
 
 
 @pytest.mark.anyio
-async def test_a_pool_of_a_later_version_is_refused_and_left_unchanged(stores):
+async def test_a_pool_of_a_later_version_is_refused_and_left_unchanged(sample):
     async def rows(pool):
         names = await store.names(pool)
         return dict(zip(names, await store.read(pool, names), strict=True))
 
-    expected, opened = stores
-    store, later = opened["alice"], {}
+    store, later = sample.stores["alice"], {}
+    in_redis = json.loads((sample.folder / "redis.json").read_text())
     # A pool has the same name in either store.
-    for name in (key.removeprefix("qkdnet:") for key in REDIS):
+    for name in (key.removeprefix("qkdnet:") for key in in_redis):
         if stored := await rows(name):
             changes = {
-                row: b"\2" + value[1:] for row, value in stored.items() if row != VERSION_ROW
+                row: b"\3" + value[1:] for row, value in stored.items() if row != VERSION_ROW
             }
             assert await store.commit(name, stored[VERSION_ROW], b"later", changes)
             later[name] = await rows(name)
-    pool = pairs_of("alice", store, expected["at"])["bob"].link
+    pool = sample.pairs_of("alice")["bob"].link
     for use in (pool.sweep, pool.report, lambda: pool.issue("alice-app", "bob-app", 1, 32)):
         with pytest.raises(StoreUnavailable, match="newer qkdnet"):
             await use()

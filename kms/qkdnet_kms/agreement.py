@@ -5,6 +5,7 @@ import msgspec
 from qkdnet._wire import Count
 from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.ledger import Transaction
+from qkdnet_kms.masking import close_masks, forget_spent_masks
 from qkdnet_kms.reserve import spend_up_to
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stream import Span, Stream
@@ -14,6 +15,8 @@ class Placement(msgspec.Struct, frozen=True, array_like=True):
     """The stretches of the streams that a block fills, in this order. The rest is discarded."""
 
     epoch: bytes
+    follows: bytes
+    block: bytes
     reserve: Span
     sender: Span
     receiver: Span
@@ -23,10 +26,16 @@ class Report(msgspec.Struct, frozen=True):
     """One end's figures, and those that it last had from the other."""
 
     epoch: bytes
+    block: bytes
+    confirmed_block: bytes
+    out_mask: bytes
+    open_masks: list[bytes]
+    wants_mask: bool
     out_stored: Count
     in_stored: Count
     out_leased: Count
     out_issued: Count
+    in_claimed: Count
     in_cleared: Count
     out_confirmed: Count
     in_confirmed: Count
@@ -38,7 +47,12 @@ class Report(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, epoch: Epoch, out_issued: int) -> "Report":
         shared = set(cls.__struct_fields__) & set(Epoch.__struct_fields__)
-        return cls(epoch=epoch.id, out_issued=out_issued, **{f: getattr(epoch, f) for f in shared})
+        return cls(
+            epoch=epoch.id,
+            open_masks=[mask.id for mask in epoch.open_masks],
+            out_issued=out_issued,
+            **{name: getattr(epoch, name) for name in shared},
+        )
 
     def is_behind(self, peer: "Report") -> bool:
         """True if this end has less than it once told the peer: its store was rolled back."""
@@ -47,7 +61,16 @@ class Report(msgspec.Struct, frozen=True):
             or self.in_stored < peer.out_confirmed
             or self.out_leased < peer.in_issued
             or self.in_cleared < peer.out_cleared
+            or peer.out_mask not in (b"", *self.open_masks)
+            # With a mask it goes on issuing, so its report may be older than a claim.
+            or (not self.out_mask and self.out_leased < peer.in_claimed)
         )
+
+    def common_block(self, peer: "Report") -> bytes | None:
+        """The last that both have. Only a pending one may follow it, or their histories differ."""
+        if self.block in (peer.block, peer.confirmed_block):
+            return self.block
+        return peer.block if peer.block == self.confirmed_block else None
 
 
 def divide(size: int, stocks: tuple[int, int], capacity: int, *, level: bool) -> tuple[int, int]:
@@ -80,7 +103,9 @@ async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: E
     epoch.reserve_stored = min(epoch.reserve_stored, peer.reserve_stored)
     await spend_up_to(transaction, epoch, max(epoch.reserve_spent, peer.reserve_spent))
     epoch.out_cleared = peer.in_cleared
-    if (issued := min(peer.out_issued, epoch.in_stored)) > epoch.in_issued:
-        epoch.in_issued = issued
-        expiry.schedule(epoch, issued)
+    expiry.schedule(epoch, min(peer.out_issued, epoch.in_stored))
+    close_masks(epoch, but=peer.out_mask, at=epoch.in_issued)
+    forget_spent_masks(epoch)
+    # Other bytes will take the dropped ones' places, and a copy with these must not honour them.
+    epoch.wants_mask |= dropped > 0
     return dropped

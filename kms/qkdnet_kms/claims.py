@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 
 from qkdnet_kms.key_id import ServedKey, key_ids
 from qkdnet_kms.ledger import Declined, Transaction
-from qkdnet_kms.state import Epoch, PairState
+from qkdnet_kms.masking import masked
+from qkdnet_kms.state import Epoch, Mask, PairState
 from qkdnet_kms.stream import Span, Stream
 
 # A key's start and end, and its index in the request.
@@ -28,16 +29,20 @@ async def claim(
     neighbours: Collection[str],
 ) -> list[ServedKey]:
     values, taken = [b""] * len(ids), []
-    for epoch, places in _locate(transaction.state, master, slave, ids, neighbours):
+    for epoch, mask, places in _locate(transaction.state, master, slave, ids, neighbours):
         stream, runs = Stream(transaction, epoch.inbound), _runs(places)
+        if mask.end is not None and runs[-1].end > mask.end:
+            raise NotFound
         if (found := await stream.read(runs)) is None:
             raise NotFound
-        data, offset = b"".join(found), 0
+        parts = (masked(mask.stream_key, r.start, d) for r, d in zip(runs, found, strict=True))
+        data, offset = b"".join(parts), 0
         for (start, end), index in places:
             values[index] = data[offset : (offset := offset + end - start)]
         taken.append((epoch, stream, runs))
     for epoch, stream, runs in taken:
         epoch.in_cleared += await stream.erase(runs)
+        epoch.in_claimed = max(epoch.in_claimed, runs[-1].end)
     return list(map(ServedKey, ids, values))
 
 
@@ -57,22 +62,23 @@ def _runs(places: list[_Place]) -> list[Span]:
 
 def _locate(
     state: PairState, master: str, slave: str, ids: Sequence[str], neighbours: Collection[str]
-) -> list[tuple[Epoch, list[_Place]]]:
-    """Each epoch that has some of the keys, with their places in order."""
+) -> list[tuple[Epoch, Mask, list[_Place]]]:
+    """Each mask that has some of the keys, with their places in order."""
     unknown: Sequence[int] = range(len(ids))
     located = []
     for epoch in (*state.link.epochs, *state.received.epochs):
-        spans = key_ids(epoch, master, slave).locate(ids)
-        if places := sorted([(span, index) for index in unknown if (span := spans[index])]):
-            located.append((epoch, places))
-        if len(places) == len(unknown):
-            return located
-        unknown = [index for index in unknown if not spans[index]]
+        for mask in epoch.in_masks:
+            spans = key_ids(mask, master, slave).locate(ids)
+            if places := sorted([(span, index) for index in unknown if (span := spans[index])]):
+                located.append((epoch, mask, places))
+            if len(places) == len(unknown):
+                return located
+            unknown = [index for index in unknown if not spans[index]]
     strays = [ids[index] for index in unknown]
-    epochs = [epoch for lane in state.lanes for epoch in lane.epochs]
-    for epoch, other in itertools.product(epochs, neighbours):
+    masks = [mask for epoch in state.epochs for mask in epoch.in_masks]
+    for mask, other in itertools.product(masks, neighbours):
         # The second case is a master that asks its own node for a key that it has drawn.
         for pair in ((master, other), (other, master)):
-            if any(key_ids(epoch, *pair).locate(strays)):
+            if any(key_ids(mask, *pair).locate(strays)):
                 raise NotYours
     raise NotFound

@@ -1,4 +1,4 @@
-"""The routes of ETSI GS QKD 014 V1.1.1, clause 5. Every error is 400, 401 or 503."""
+"""The routes of ETSI GS QKD 014 V1.1.1, clause 5. Every refusal is 400, 401 or 503."""
 
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -20,6 +20,7 @@ from qkdnet._service.web import (
 from qkdnet_kms import etsi014_formats as formats
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.kme import Kme
+from qkdnet_kms.receipts import REPEAT_SECONDS
 
 Query = TypeVar("Query", bound=BaseModel)
 
@@ -46,7 +47,7 @@ def etsi014_router(kme: Kme) -> APIRouter:
     async def get_status(slave_SAE_ID: str, request: Request) -> formats.Status:
         master = await local_sae(request)
         home = kme.home_of(slave_SAE_ID, master)
-        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in kme.stock_bits(home))
+        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in await kme.stock_bits(home))
         return formats.Status(
             source_KME_ID=kme.node,
             target_KME_ID=home,
@@ -54,6 +55,10 @@ def etsi014_router(kme: Kme) -> APIRouter:
             slave_SAE_ID=slave_SAE_ID,
             stored_key_count=min(most, stock),
             max_key_count=most,
+            status_extension=formats.StatusExtension(
+                qkdnet_idempotency_key_seconds=REPEAT_SECONDS,
+                qkdnet_relays_may_read=kme.may_expose(home),
+            ),
         )
 
     @router.get("/{slave_SAE_ID}/enc_keys", openapi_extra=query_of(formats.KeyQuery), **keys)
@@ -76,20 +81,46 @@ def etsi014_router(kme: Kme) -> APIRouter:
         _refuse_the_unsupported(wanted)
         return _container(await kme.issue(master, slave_SAE_ID, *_amount(wanted)))
 
-    @router.get("/{master_SAE_ID}/dec_keys", openapi_extra=query_of(formats.KeyIdQuery), **keys)
+    @router.get(
+        "/{master_SAE_ID}/dec_keys", openapi_extra=_repeatable(query_of(formats.KeyIdQuery)), **keys
+    )
     @direct
     async def get_key_with_id(master_SAE_ID: str, request: Request) -> Response:
         slave, query = await local_sae(request), _read_query(request, formats.KeyIdQuery)
-        return _container(await kme.fetch(master_SAE_ID, slave, [query.key_ID]))
+        key_ids = [query.key_ID]
+        return _container(await kme.fetch(master_SAE_ID, slave, key_ids, _idempotency_key(request)))
 
-    @router.post("/{master_SAE_ID}/dec_keys", openapi_extra=json_body(formats.KeyIdList), **keys)
+    @router.post(
+        "/{master_SAE_ID}/dec_keys", openapi_extra=_repeatable(json_body(formats.KeyIdList)), **keys
+    )
     @direct
     async def post_key_ids(master_SAE_ID: str, request: Request) -> Response:
         slave, wanted = await local_sae(request), await read_json(request, formats.KeyIdList)
         key_ids = [entry["key_ID"] for entry in wanted.key_IDs]
-        return _container(await kme.fetch(master_SAE_ID, slave, key_ids))
+        return _container(await kme.fetch(master_SAE_ID, slave, key_ids, _idempotency_key(request)))
 
     return router
+
+
+def _repeatable(operation: dict[str, Any]) -> dict[str, Any]:
+    header = {
+        "name": "Idempotency-Key",
+        "in": "header",
+        "description": "A repeat with the same value and the same IDs gets the same keys.",
+        "schema": {
+            "type": "string",
+            "minLength": 1,
+            "maxLength": formats.MAX_IDEMPOTENCY_KEY_LENGTH,
+        },
+    }
+    return operation | {"parameters": [*operation.get("parameters", ()), header]}
+
+
+def _idempotency_key(request: Request) -> str | None:
+    value, most = request.headers.get("idempotency-key"), formats.MAX_IDEMPOTENCY_KEY_LENGTH
+    if value is not None and not 1 <= len(value) <= most:
+        raise Refusal(400, f"Idempotency-Key shall have 1 to {most} characters")
+    return value
 
 
 def _parameters(request: Request) -> dict[str, str]:

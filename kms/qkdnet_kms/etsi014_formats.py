@@ -7,6 +7,7 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 DEFAULT_KEY_BITS, MIN_KEY_BITS, MAX_KEY_BITS = 256, 64, 65_536
 MAX_KEYS_PER_REQUEST = 1024
+MAX_IDEMPOTENCY_KEY_LENGTH = 255
 
 # For OpenAPI alone: `Kme.issue` checks these, and answers in the standard's words.
 NUMBER: dict[str, Any] = {
@@ -21,6 +22,15 @@ SIZE: dict[str, Any] = {
 _Uuid = Annotated[str, Field(json_schema_extra={"format": "uuid"})]
 
 
+class StatusExtension(BaseModel):
+    qkdnet_idempotency_key_seconds: int = Field(
+        description="For how long a `dec_keys` with an `Idempotency-Key` header can be repeated."
+    )
+    qkdnet_relays_may_read: bool = Field(
+        description="Whether a third node could read a key that is issued for this slave."
+    )
+
+
 class Status(BaseModel):
     source_KME_ID: str
     target_KME_ID: str
@@ -33,6 +43,7 @@ class Status(BaseModel):
     max_key_size: int = MAX_KEY_BITS
     min_key_size: int = MIN_KEY_BITS
     max_SAE_ID_count: int = 0
+    status_extension: StatusExtension
 
 
 class KeyRequest(BaseModel):

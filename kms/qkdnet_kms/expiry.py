@@ -1,15 +1,25 @@
 """Frees what nobody will fetch: unclaimed keys past their time, and the rows of ended epochs."""
 
 import math
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from qkdnet_kms.ledger import Transaction
-from qkdnet_kms.state import Epoch, Lane, PairState
+from qkdnet_kms.masking import forget_spent_masks
+from qkdnet_kms.receipts import RECEIPTS
+from qkdnet_kms.state import Epoch, Issued, Lane, PairState
 from qkdnet_kms.stream import PAGE_BYTES, Span, Stream
 
 # Deadlines are rounded up to this share of the TTL, which bounds how many are kept.
 _GRAIN = 1 / 16
 _MOST_BYTES_PER_SWEEP = 1024 * PAGE_BYTES
+
+
+def steady_clock() -> Callable[[], float]:
+    """The time of day, but for any change to the system's clock from now on."""
+    offset = time.time() - time.monotonic()
+    return lambda: offset + time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -19,22 +29,29 @@ class Expiry:
 
     def schedule(self, epoch: Epoch, position: int) -> None:
         """All below `position` was issued by now."""
-        grain = self.ttl * _GRAIN
-        deadline = math.ceil((self.now + self.ttl) / grain) * grain
-        if epoch.expiries and epoch.expiries[-1][1] >= deadline:
-            deadline = epoch.expiries.pop()[1]
-        epoch.expiries.append((position, deadline))
+        if position <= epoch.in_issued:
+            return
+        keys = Issued(epoch.in_issued, position, self._deadline(self.ttl), self.ttl)
+        if epoch.unexpired and epoch.unexpired[-1].deadline == keys.deadline:
+            keys.start = epoch.unexpired.pop().start
+        epoch.unexpired.append(keys)
+        epoch.in_issued = position
 
     def is_due(self, state: PairState) -> bool:
-        epochs = (epoch for lane in state.lanes for epoch in lane.epochs)
-        return state.has_stale_rows or any(map(self._has_expired, epochs))
+        return state.has_stale_rows or any(
+            keys.deadline <= self.now or self._is_from_the_future(keys)
+            for epoch in state.epochs
+            for keys in epoch.unexpired
+        )
 
     async def sweep(self, transaction: Transaction) -> None:
         state = transaction.state
         for lane in state.lanes:
-            await self._sweep_lane(transaction, lane)
+            for epoch in lane.epochs:
+                await self._sweep_epoch(transaction, lane, epoch)
+            lane.retired = [epoch for epoch in lane.retired if epoch.unexpired]
         if state.has_stale_rows:
-            live = {epoch.inbound for lane in state.lanes for epoch in lane.epochs}
+            live = {RECEIPTS, *(epoch.inbound for epoch in state.epochs)}
             for epoch in filter(None, (lane.epoch for lane in state.lanes)):
                 live |= {epoch.outbound, epoch.reserve}
             for name in await transaction.names():
@@ -42,17 +59,24 @@ class Expiry:
                     transaction.put(name, None)
             state.has_stale_rows = False
 
-    async def _sweep_lane(self, transaction: Transaction, lane: Lane) -> None:
-        for epoch in filter(self._has_expired, lane.epochs):
-            position = epoch.expiries[0][0]
-            span = Span(epoch.in_expired, min(position, epoch.in_expired + _MOST_BYTES_PER_SWEEP))
-            erased = await Stream(transaction, epoch.inbound).erase([span])
-            epoch.in_expired = span.end
-            epoch.in_cleared += erased
-            lane.expired += erased
-            if span.end == position:
-                del epoch.expiries[0]
-        lane.retired = [epoch for epoch in lane.retired if epoch.expiries]
+    async def _sweep_epoch(self, transaction: Transaction, lane: Lane, epoch: Epoch) -> None:
+        for keys in filter(self._is_from_the_future, epoch.unexpired):
+            keys.deadline = self._deadline(keys.ttl)
+        if not (due := next((keys for keys in epoch.unexpired if keys.deadline <= self.now), None)):
+            return
+        span = Span(due.start, min(due.end, due.start + _MOST_BYTES_PER_SWEEP))
+        erased = await Stream(transaction, epoch.inbound).erase([span])
+        epoch.in_cleared += erased
+        lane.expired += erased
+        due.start = span.end
+        if due.start == due.end:
+            epoch.unexpired.remove(due)
+            forget_spent_masks(epoch)
 
-    def _has_expired(self, epoch: Epoch) -> bool:
-        return bool(epoch.expiries) and epoch.expiries[0][1] <= self.now
+    def _deadline(self, ttl: float) -> float:
+        grain = ttl * _GRAIN
+        return math.ceil((self.now + ttl) / grain) * grain
+
+    def _is_from_the_future(self, keys: Issued) -> bool:
+        """The clock was ahead when they were issued, so their time starts again."""
+        return keys.deadline > self.now + keys.ttl * (1 + 2 * _GRAIN)

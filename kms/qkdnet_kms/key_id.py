@@ -7,7 +7,7 @@ import msgspec
 
 from qkdnet._auth.methods import statement
 from qkdnet_kernel import _native
-from qkdnet_kms.state import Epoch
+from qkdnet_kms.state import Mask
 
 
 class ServedKey(msgspec.Struct, frozen=True, gc=False, rename={"id": "key_ID", "value": "key"}):
@@ -20,10 +20,10 @@ class ServedKey(msgspec.Struct, frozen=True, gc=False, rename={"id": "key_ID", "
         return f"ServedKey({self.id})"
 
 
-def key_ids(epoch: Epoch, master: str, slave: str) -> _native.KeyIds:
-    return _key_ids(epoch.id, epoch.id_key, master, slave)
+def key_ids(mask: Mask, master: str, slave: str) -> _native.KeyIds:
+    return _key_ids(mask.id, mask.id_key, master, slave)
 
 
 @functools.lru_cache(maxsize=4096)
-def _key_ids(epoch_id: bytes, id_key: bytes, master: str, slave: str) -> _native.KeyIds:
-    return _native.KeyIds(hmac.digest(id_key, statement(epoch_id, master, slave), "sha256"))
+def _key_ids(mask_id: bytes, id_key: bytes, master: str, slave: str) -> _native.KeyIds:
+    return _native.KeyIds(hmac.digest(id_key, statement(mask_id, master, slave), "sha256"))

@@ -1,5 +1,6 @@
 """What every delivery API does: find the pool of two SAEs, and issue or fetch from it."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -57,8 +58,14 @@ class Kme:
                 raise Refusal(400, f"'{name}' is revoked")
         return home
 
-    def stock_bits(self, node: str) -> tuple[int, int]:
+    def may_expose(self, node: str) -> bool:
+        """Whether a third node could read a key that this one issues for an SAE of `node`."""
+        relay = self.pairs.relay
+        return node != self.node and relay.max_hops > 1 and not relay.end_to_end_kem
+
+    async def stock_bits(self, node: str) -> tuple[int, int]:
         """What one request can have now, and the most that there can be."""
+        await self._first_talk(node)
         pair = self.pairs.open.get(node)
         link = pair.link.status() if pair and pair.link else None
         relayed = pair.sent.status().available_bits if pair else 0
@@ -75,13 +82,19 @@ class Kme:
         KEYS_SERVED.labels(home, "enc_keys").inc(len(keys))
         return keys
 
-    async def fetch(self, master: str, slave: str, key_ids: list[str]) -> list[ServedKey]:
+    async def fetch(
+        self, master: str, slave: str, key_ids: list[str], idempotency_key: str | None = None
+    ) -> list[ServedKey]:
         home = self.home_of(master, slave)
         if len(set(map(str.lower, key_ids))) < len(key_ids):
             raise Refusal(400, "a key_ID is listed twice")
         neighbours = [sae for sae, node in self.members.homes.saes.items() if node == self.node]
+        pair, request = self.pairs[home], (master, slave, key_ids, neighbours)
         with _as_refusals():
-            keys = await self.pairs[home].received.claim(master, slave, key_ids, neighbours)
+            if idempotency_key is None:
+                keys = await pair.received.claim(*request)
+            else:
+                keys = await pair.receipts.claim(*request, idempotency_key)
         KEYS_SERVED.labels(home, "dec_keys").inc(len(keys))
         return keys
 
@@ -90,6 +103,7 @@ class Kme:
     ) -> list[ServedKey]:
         pair = self.pairs[home]
         if pair.link:
+            await self._first_talk(home)
             try:
                 return await pair.link.issue(master, slave, count, size)
             except Backlog:
@@ -98,6 +112,11 @@ class Kme:
                 if pair.sent.stock() < count * size and self.relays.bits_on_offer(home) is None:
                     raise type(shortage)(f"{shortage}; there is no other route") from None
         return await self.relays.issue(home, master, slave, count, size)
+
+    async def _first_talk(self, node: str) -> None:
+        pool = self.pairs.link_pools.get(node)
+        while pool and pool.expects_talk:  # noqa: ASYNC110 - it ends by time too
+            await asyncio.sleep(0.02)
 
 
 def _check_amount(number: int, size: int) -> None:

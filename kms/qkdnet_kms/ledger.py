@@ -12,6 +12,7 @@ import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
+from qkdnet_kms.migration import read_state
 from qkdnet_kms.state import FORMAT_VERSION, PairState
 from qkdnet_kms.stores import IF_DAMAGED, VERSION_ROW, Damaged, Store, StoreUnavailable
 
@@ -94,6 +95,7 @@ class Ledger:
         self._store = store
         self.state = PairState()  # as last committed
         self.damage: str | None = None  # met in any row since the last new start
+        self.loads = 0  # each may have brought rows that this process did not write
         self._version: bytes | None = None  # None until loaded, and after any failure
         self._doubt: _Doubt | None = None
         self._recent: Rows = {}  # as stored at `_version`; the next key is mostly in the last page
@@ -117,6 +119,9 @@ class Ledger:
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._drain())
         return await result
+
+    async def row_names(self) -> list[str]:
+        return await self._store.names(self._pool)
 
     async def erase(self) -> None:
         """Start again with no keys, even if what is stored cannot be read."""
@@ -165,16 +170,21 @@ class Ledger:
         if self._doubt and stored in self._doubt.versions:
             self._doubt.versions.add(version)
             state, undo = self.state, self._doubt.undo
+            for epoch in state.epochs:
+                epoch.wants_mask = True  # a copy may hold a block that is undone here
         elif row:
-            state = msgspec.msgpack.decode(self._cipher.open(STATE_ROW, row), type=PairState)
+            state = read_state(self._cipher.open(STATE_ROW, row), version=row[0])
         if state.commits < self.state.commits:
             logging.warning("the key store was wiped or rolled back; its pool starts anew")
             state.commits, self.damage = self.state.commits, None
-            state.forget_keys()
+            for epoch in state.epochs:
+                epoch.disown_later_keys()
+            state.has_stale_rows = True
         rows = {**undo, STATE_ROW: self._sealed(state)}
         if not await self._store.commit(self._pool, stored, version, rows):
             return False
         self.state, self._version, self._doubt, self._recent = state, version, None, {}
+        self.loads += 1
         return True
 
     async def _commit(self, transaction: Transaction) -> bool:

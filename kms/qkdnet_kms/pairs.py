@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from qkdnet._network.model import Link, Relay
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.pool import Pool
+from qkdnet_kms.receipts import Receipts
 from qkdnet_kms.stores import Damaged, Store
 
 
@@ -27,6 +28,20 @@ class Pair:
     link: Pool[Link] | None
     sent: Pool[RelayLimits]  # relayed from here, and issued here
     received: Pool[RelayLimits]  # relayed from the other node, and issued there
+    receipts: Receipts
+    ledger: Ledger
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.ledger.state.epochs)
+
+    async def sweep(self) -> None:
+        await self.sent.sweep()
+        await self.receipts.sweep()
+
+    async def reset(self) -> None:
+        await self.ledger.erase()
+        await self.receipts.discard()
 
 
 class Pairs:
@@ -58,6 +73,8 @@ class Pairs:
                 Pool(ledger, self._links[node], self._clock) if node in self._links else None,
                 Pool(ledger, limits, self._clock, "sent"),
                 Pool(ledger, limits, self._clock, "received"),
+                Receipts(ledger, self._clock),
+                ledger,
             )
         return self.open[node]
 

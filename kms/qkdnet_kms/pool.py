@@ -4,6 +4,7 @@ import asyncio
 import io
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,8 +20,9 @@ from qkdnet_kms.claims import claim
 from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.key_id import ServedKey, key_ids
 from qkdnet_kms.ledger import Declined, Ledger, Transaction
+from qkdnet_kms.masking import NewMask, masked
 from qkdnet_kms.reserve import OutOfStep, Reserve
-from qkdnet_kms.state import Epoch, Lane, LaneName
+from qkdnet_kms.state import Epoch, Lane, LaneName, Mask
 from qkdnet_kms.stores import Damaged
 from qkdnet_kms.stream import Span, Stream
 
@@ -29,6 +31,7 @@ from qkdnet_kms.stream import Span, Stream
 _SPARE_LEASE_BYTES, _MOST_SPARE_LEASE_BYTES = 32_768, 262_144
 _SHORT_LEASE_SECONDS = 0.5
 _MOST_RETIRED_EPOCHS = 8
+_SECONDS_TO_FIRST_TALK = 5.0
 
 
 class Shortage(Declined):
@@ -87,6 +90,8 @@ class Pool(Generic[L]):
         self.link, self._lane_name = link, lane
         self._ledger, self._clock = ledger, clock
         self.reserve = Reserve(ledger)
+        self._masks: dict[bytes, Mask] = {}  # the one in use, and the next
+        self._talk_due = clock() + _SECONDS_TO_FIRST_TALK
         self._lease = _Lease()
         self._leasing = asyncio.Lock()
         self._spare_bytes, self._leased_at = _SPARE_LEASE_BYTES, -math.inf
@@ -105,9 +110,9 @@ class Pool(Generic[L]):
                 self._lease.data += leased
                 epoch = self._require_stock(self._lane().epoch, needed)
 
-            lease = self._lease
-            ids = key_ids(epoch, master, slave).name(lease.position, size, count)
-            data = bytes(lease.data[:needed])
+            lease, mask = self._lease, self._masks[epoch.out_mask]
+            ids = key_ids(mask, master, slave).name(lease.position, size, count)
+            data = masked(mask.stream_key, lease.position, bytes(lease.data[:needed]))
             del lease.data[:needed]
             lease.position += needed
         return list(map(ServedKey, ids, [data[at : at + size] for at in range(0, needed, size)]))
@@ -123,9 +128,9 @@ class Pool(Generic[L]):
 
     def status(self) -> PoolStatus:
         lane = self._lane()
-        epoch = lane.epoch or Epoch(b"", b"")
+        epoch = lane.epoch or Epoch(b"")
         return PoolStatus(
-            available_bits=8 * self._issuable(epoch),
+            available_bits=8 * self._issuable(epoch) if self._has_mask(epoch) else 0,
             capacity_bits=8 * self._capacity,
             unclaimed_bits=8 * (self._issued(epoch) - epoch.out_cleared),
             deposited_bits=8 * lane.deposited,
@@ -142,14 +147,14 @@ class Pool(Generic[L]):
 
     def place(self, size: int, peer_stock: int, reserve_left: int, *, level: bool) -> bytes:
         """The sender's decision on a block of `size` bytes. The reserve is refilled first."""
-        epoch = self._lane().epoch or Epoch(b"", b"")
+        epoch = self._lane().epoch or Epoch(b"")
         refill = min(size, max(0, self.link.auth_reserve_bits // 8 - reserve_left))
         own, peers = divide(size - refill, (self.stock(), peer_stock), self._capacity, level=level)
         starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
         spans = (
             Span(at, at + share) for at, share in zip(starts, (refill, own, peers), strict=True)
         )
-        return msgspec.msgpack.encode(Placement(epoch.id, *spans))
+        return msgspec.msgpack.encode(Placement(epoch.id, epoch.block, os.urandom(8), *spans))
 
     def place_all_here(self, size: int) -> bytes:
         return self.place(size, peer_stock=self._capacity, reserve_left=0, level=False)
@@ -170,7 +175,7 @@ class Pool(Generic[L]):
 
         async def store(transaction: Transaction) -> int:
             epoch = self._lane(transaction).epoch
-            if not epoch or epoch.id != plan.epoch:
+            if not epoch or epoch.is_over or (epoch.id, epoch.block) != (plan.epoch, plan.follows):
                 raise OutOfStep
             starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
             if any(
@@ -184,7 +189,9 @@ class Pool(Generic[L]):
             epoch.reserve_stored, epoch.out_stored, epoch.in_stored = (
                 span.end for span, _ in parts
             )
+            epoch.block, epoch.confirmed_block = plan.block, plan.follows
             if as_sender:
+                epoch.confirmed_block = epoch.block
                 epoch.out_confirmed, epoch.in_confirmed = epoch.out_stored, epoch.in_stored
             self._lane(transaction).deposited += kept
             self._lane(transaction).discarded += surplus
@@ -197,7 +204,7 @@ class Pool(Generic[L]):
     async def report(self) -> Report | None:
         async def read(transaction: Transaction) -> Report | None:
             epoch = self._lane(transaction).epoch
-            return Report.of(epoch, self._issued(epoch)) if epoch else None
+            return self._report(epoch) if epoch else None
 
         return await self._ledger.transact(read)
 
@@ -205,32 +212,69 @@ class Pool(Generic[L]):
         """Applies a report made between rounds. False means that a new epoch is needed."""
 
         async def apply(transaction: Transaction) -> bool:
-            epoch = self._lane(transaction).epoch
-            if epoch is None or peer is None or peer.epoch != epoch.id:
+            if (epoch := self._lane(transaction).epoch) is None:
                 return False
-            own = Report.of(epoch, self._issued(epoch))
-            if own.is_behind(peer):
-                logging.warning("%s: this node's store was rolled back", self.link.id)
-                transaction.state.forget_keys()
-            if own.is_behind(peer) or peer.is_behind(own):
+            own = self._report(epoch)
+            if peer is None or peer.epoch != epoch.id or not self._agrees(epoch, own, peer):
+                epoch.is_over = True
                 return False
+            # The peer has stored the next mask, so it will honour keys that are issued under it.
+            newest = next(reversed(self._masks), None)
+            if newest in peer.open_masks and newest != epoch.out_mask:
+                epoch.out_mask, epoch.wants_mask = newest, False
             dropped = await settle(transaction, epoch, peer, self._expiry())
             self._lane(transaction).deposited -= dropped
             return True
 
         return await self._ledger.transact(apply)
 
+    def _agrees(self, epoch: Epoch, own: Report, peer: Report) -> bool:
+        if own.is_behind(peer) and not epoch.is_over:
+            logging.warning("%s: this node's store was rolled back", self.link.id)
+            # Otherwise the keys since the copy are under masks that it does not have.
+            if peer.out_mask in own.open_masks:
+                epoch.disown_later_keys()
+        block = own.common_block(peer)
+        if epoch.is_over or block is None or own.is_behind(peer) or peer.is_behind(own):
+            return False
+        epoch.block = epoch.confirmed_block = block
+        return True
+
+    async def renew(self, new: NewMask, *, peer_has_it: bool) -> None:
+        """Straight after `hear`. If the peer may lack the mask, a later `hear` puts it to use."""
+
+        async def store(transaction: Transaction) -> None:
+            if (epoch := self._lane(transaction).epoch) is None:
+                raise OutOfStep
+            epoch.in_masks.insert(0, msgspec.structs.replace(new.inbound, start=epoch.in_issued))
+            epoch.wants_mask = not peer_has_it
+            if peer_has_it:
+                epoch.out_mask = new.outbound.id
+
+        self._keep_mask(new.outbound)
+        await self._ledger.transact(store)
+        self.reserve.stream_key = new.reserve_key
+
     async def begin_epoch(self, new: NewEpoch) -> None:
+        """Its first mask changes no byte, since no copy can hold one of them yet."""
+
         async def begin(transaction: Transaction) -> None:
             lane = self._lane(transaction)
             if (old := lane.epoch) and old.in_stored > old.in_cleared:
                 self._expiry().schedule(old, old.in_stored)
                 lane.retired = [old, *lane.retired][:_MOST_RETIRED_EPOCHS]
-            lane.epoch = Epoch(new.id, new.id_key, reserve_stored=len(new.reserve))
+            lane.epoch = Epoch(
+                new.id,
+                out_mask=new.id,
+                in_masks=[Mask(new.id, new.id_key)],
+                reserve_stored=len(new.reserve),
+            )
             transaction.state.has_stale_rows = True
             await Stream(transaction, lane.epoch.reserve).write(0, new.reserve)
 
+        self._keep_mask(Mask(new.id, new.id_key))
         await self._ledger.transact(begin)
+        self.reserve.stream_key = b""
 
     async def sweep(self) -> None:
         """Also reports damage that a request has met, in rows that a sweep may never read."""
@@ -257,16 +301,29 @@ class Pool(Generic[L]):
                 self._lease = _Lease()
                 await self._ledger.transact(discard)
 
-    async def reset(self) -> None:
-        await self._ledger.erase()
-
     @property
     def has_epoch(self) -> bool:
         return self._lane().epoch is not None
 
     @property
-    def pair_has_key(self) -> bool:
-        return any(lane.epochs for lane in self._ledger.state.lanes)
+    def expects_talk(self) -> bool:
+        """Just after a start, a request does better to wait than to be refused."""
+        epoch = self._lane().epoch
+        return bool(epoch and epoch.out_mask not in self._masks and self._clock() < self._talk_due)
+
+    def _has_mask(self, epoch: Epoch) -> bool:
+        return epoch.out_mask in self._masks and not epoch.is_over
+
+    def _report(self, epoch: Epoch) -> Report:
+        """Within a transaction. It gives up another process's mask, which stops that one too."""
+        if epoch.out_mask not in self._masks:
+            epoch.out_mask, epoch.wants_mask = b"", True
+            self._lease = _Lease()  # it may be from another history than the store's
+        return Report.of(epoch, self._issued(epoch))
+
+    def _keep_mask(self, new: Mask) -> None:
+        in_use = epoch.out_mask if (epoch := self._lane().epoch) else None
+        self._masks = {m.id: m for m in self._masks.values() if m.id == in_use} | {new.id: new}
 
     def _lane(self, transaction: Transaction | None = None) -> Lane:
         """As last committed, or as the transaction has it."""
@@ -300,10 +357,15 @@ class Pool(Generic[L]):
                 f"{8 * needed} bits are more than this end of the pool can ever issue at once; "
                 "ask for fewer, or raise pool_max_bits or unclaimed_max_bits"
             )
+        if epoch and needed > self._room_for_unclaimed(epoch):
+            raise Backlog("too many issued keys await their slave; they must be fetched or expire")
         if epoch is None or needed > available:
             raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
-        if needed > self._room_for_unclaimed(epoch):
-            raise Backlog("too many issued keys await their slave; they must be fetched or expire")
+        if not self._has_mask(epoch):
+            raise Shortage(
+                "after a start or a restore, a node issues no stored key "
+                "until it has talked to the node at the pool's other end"
+            )
         return epoch
 
     async def _extend_lease(self, transaction: Transaction, needed: int) -> bytes:
@@ -320,9 +382,10 @@ class Pool(Generic[L]):
         spare = min(self._spare_bytes, (self._issuable(epoch) - needed) // 8)
         span = Span(epoch.out_leased, lease.position + needed + spare)
         stream = Stream(transaction, epoch.outbound)
-        found = await stream.read([span])
-        if found is None:
-            raise Shortage("key is missing from the store; `qkdnet reset NODE` starts it anew")
+        if (found := await stream.read([span])) is None:
+            logging.warning("%s: key is missing from the store; the pool starts anew", self.link.id)
+            epoch.is_over = True
+            return b""
         await stream.erase([span])
         epoch.out_leased = span.end
         return found[0]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from qkdnet_kms.ledger import Declined, Ledger, Transaction
+from qkdnet_kms.masking import masked
 from qkdnet_kms.state import Epoch
 from qkdnet_kms.stream import Span, Stream
 
@@ -26,6 +27,7 @@ class Pads:
 class Reserve:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self.stream_key: bytes | None = None  # of the newest mask, once the two ends have talked
 
     @property
     def level(self) -> int:
@@ -37,14 +39,14 @@ class Reserve:
 
         async def read(transaction: Transaction) -> Pads:
             epoch = transaction.state.link.epoch
-            if epoch is None:
+            if epoch is None or epoch.is_over or self.stream_key is None:
                 raise OutOfStep
             earliest = max(epoch.reserve_spent, epoch.reserve_stored - capacity)
             span = Span(earliest if start is None else start, epoch.reserve_stored)
             found = await Stream(transaction, epoch.reserve).read([span])
             if found is None or span.start < epoch.reserve_spent:
                 raise OutOfStep
-            return Pads(epoch.id, span.start, found[0])
+            return Pads(epoch.id, span.start, masked(self.stream_key, span.start, found[0]))
 
         return await self._ledger.transact(read)
 

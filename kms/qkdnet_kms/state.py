@@ -7,32 +7,58 @@ from typing import Literal
 
 import msgspec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+class Mask(msgspec.Struct):
+    """The secrets under which a stretch of a stream is issued. masking.py says why."""
+
+    id: bytes
+    id_key: bytes
+    stream_key: bytes = b""  # an epoch's first mask has none, and leaves the bytes as they are
+    start: int = 0
+    end: int | None = None  # None while the peer may issue more under it
+
+    def __repr__(self) -> str:
+        return f"Mask({self.id.hex()})"
+
+
+class Issued(msgspec.Struct, array_like=True):
+    """A stretch of the inbound stream that the peer has issued, and when it may go."""
+
+    start: int
+    end: int
+    deadline: float
+    ttl: float
 
 
 class Epoch(msgspec.Struct):
     """The life of a pool between two losses of a store."""
 
     id: bytes
-    id_key: bytes
+    is_over: bool = False  # the two ends are out of step, so nothing more is issued
+
+    # Blocks have random names, so two ends with the same last block have the same history.
+    block: bytes = b""
+    confirmed_block: bytes = b""
 
     out_stored: int = 0
     out_confirmed: int = 0  # the peer is known to have stored this much; the rest is pending
     out_leased: int = 0  # has left the store, to be issued from memory
     out_cleared: int = 0  # claimed or expired at the peer, by its last report
+    out_mask: bytes = b""  # its ID alone: the secrets must not outlive the process
+    wants_mask: bool = False
 
     in_stored: int = 0
     in_confirmed: int = 0
     in_issued: int = 0  # the peer will issue nothing more below this, by its last report
+    in_claimed: int = 0  # the furthest end of a key that was fetched
     in_cleared: int = 0
-    in_expired: int = 0  # nothing is left below this
-    expiries: list[tuple[int, float]] = []  # (position, time from which all below it may go)
+    in_masks: list[Mask] = []  # the newest first
+    unexpired: list[Issued] = []
 
     reserve_stored: int = 0
     reserve_spent: int = 0
-
-    def __repr__(self) -> str:
-        return f"Epoch({self.id.hex()})"
 
     @property
     def outbound(self) -> str:
@@ -45,6 +71,16 @@ class Epoch(msgspec.Struct):
     @property
     def reserve(self) -> str:
         return f"{self.id.hex()}/reserve"
+
+    @property
+    def open_masks(self) -> list[Mask]:
+        return [mask for mask in self.in_masks if mask.end is None]
+
+    def disown_later_keys(self) -> None:
+        """For a copy: what the peer has issued since may have been fetched, so it is not served."""
+        self.is_over = True
+        for mask in self.open_masks:
+            mask.end = self.in_issued
 
 
 class Lane(msgspec.Struct):
@@ -77,6 +113,10 @@ class PairState(msgspec.Struct):
     @property
     def lanes(self) -> tuple[Lane, ...]:
         return self.link, self.sent, self.received
+
+    @property
+    def epochs(self) -> list[Epoch]:
+        return [epoch for lane in self.lanes for epoch in lane.epochs]
 
     def forget_keys(self) -> None:
         self.has_stale_rows = True

@@ -14,6 +14,7 @@ from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import ServiceClient
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.reserve import Pads, Reserve
+from qkdnet_kms.talk import Talk
 from qkdnet_node.directory import Directory
 from qkdnet_node.peer_messages import Introduction
 
@@ -56,6 +57,10 @@ class LinkEnd:
     @property
     def link(self) -> Link:
         return self.pool.link
+
+    @property
+    def talk(self) -> Talk:
+        return Talk(self.pool, self.credentials.pre_shared_key)
 
     def introduction(self) -> Introduction:
         return Introduction(self.directory.own_certificate, self.public_keys)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import time
 
 from fastapi import Depends, FastAPI, Request
 
@@ -19,6 +18,7 @@ from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.serving import Work
 from qkdnet._service.web import create_app, find_link, read_json, unrevoked_caller
 from qkdnet_kms.etsi014 import etsi014_router
+from qkdnet_kms.expiry import steady_clock
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.metrics import pool_metrics
 from qkdnet_kms.pairs import Pair, Pairs
@@ -53,7 +53,7 @@ class Node:
             link.receiver if link.sender == config.name else link.sender: link
             for link in self._settings.links.values()
         }
-        self.pairs = Pairs(store, keys.storage_key, links, config.relay, time.time)
+        self.pairs = Pairs(store, keys.storage_key, links, config.relay, steady_clock())
         channel = ServiceClient(config.channel_url, CHANNEL, folder)
         neighbours = {name: self._join(name, keys, channel) for name in links}
         identity_key = keys.secret_keys[IDENTITY_METHOD]
@@ -86,7 +86,7 @@ class Node:
             for name, pair in list(self.pairs.open.items()):
                 try:
                     await self._distrust_the_revoked(name, pair)
-                    await pair.sent.sweep()
+                    await pair.sweep()
                 except Damaged as error:
                     problem = str(error)
         except StoreUnavailable as error:
@@ -107,15 +107,15 @@ class Node:
         await self._store.start_afresh()
         await self._open_stored_pairs()
         for pair in list(self.pairs.open.values()):
-            await pair.sent.reset()
+            await pair.reset()
         self._folder.reset_request.unlink(missing_ok=True)
         self.relays.announce_reset()
         logging.info("the pools were reset")
 
     async def _distrust_the_revoked(self, name: str, pair: Pair) -> None:
         if any(map(self._directory.is_revoked, (name, self._config.name))):
-            if pair.sent.pair_has_key:
-                await pair.sent.reset()
+            if pair.has_key:
+                await pair.reset()
         elif not self._config.relay.end_to_end_kem:  # one of them may have relayed the stock
             await pair.sent.discard_stock_from_before(self._directory.nodes_revoked)
 

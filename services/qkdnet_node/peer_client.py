@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 
 import msgspec
 
@@ -13,6 +12,7 @@ from qkdnet._protocol.faults import CLASSICAL_CUT
 from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import CallFailed, Reply, ServiceClient
 from qkdnet._wire import Malformed, decode
+from qkdnet_kms.talk import Question, Standing
 from qkdnet_node import peer_messages as pm
 from qkdnet_node.link_end import LinkEnd
 
@@ -31,13 +31,16 @@ class PeerClient:
 
     async def sync(self, sparing: str | None = None) -> None:
         """Brings the two pools into step, and checks that both ends have the same settings."""
-        pool = self._end.pool
-        session, reply = await self._sync(pm.Sync(await pool.report(), sparing=sparing))
-        if not (await pool.hear(reply.report) and reply.in_step):
-            restart = pm.Sync(None, os.urandom(8), self._end.link.auth_reserve_bits // 8, sparing)
-            session, reply = await self._sync(restart)
-            await pool.begin_epoch(pm.new_epoch(session, self._end.credentials, restart))
-        if reply.settings != fingerprint(self._end.link):
+        settings = ""
+
+        async def ask(question: Question) -> tuple[Session, Standing]:
+            nonlocal settings
+            session, reply = await self._sync(pm.Sync(question, sparing))
+            settings = reply.settings
+            return session, reply.standing
+
+        await self._end.talk.lead(ask)
+        if settings != fingerprint(self._end.link):
             raise CallFailed("the two ends have different settings, until the manager aligns them")
 
     async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, AuthenticationTime]:

@@ -126,13 +126,10 @@ class ReceivingLink:
             return await self._step(round_id, frame)
 
     async def _sync(self, session: Session, sync: pm.Sync) -> pm.Synced:
-        pool = self._end.pool
         try:
-            if sync.new_epoch:
-                await pool.begin_epoch(pm.new_epoch(session, self._end.credentials, sync))
-            in_step = await pool.hear(sync.report)
-            return pm.Synced(await pool.report(), in_step, fingerprint(self._end.link))
-        except StoreUnavailable as error:
+            standing = await self._end.talk.answer(session, sync.question)
+            return pm.Synced(standing, fingerprint(self._end.link))
+        except (OutOfStep, StoreUnavailable) as error:
             raise Refusal(503, str(error)) from None
 
     async def _open(self, opening: pm.OpenRound) -> None:

@@ -249,7 +249,7 @@ class SendingLink:
         """Returns what went wrong, if anything did."""
         try:
             await self._peer.sync(self._next_round.id if self._next_round else None)
-        except (CallFailed, StoreUnavailable) as problem:
+        except (CallFailed, OutOfStep, StoreUnavailable) as problem:
             return str(problem)
         return None
 

@@ -15,6 +15,7 @@ NODES = ("a", "b", "c")
 SERVICES = (*NODES, "channel", "manager")
 NEIGHBOURS = (("a", "b"), ("b", "a"), ("b", "c"), ("c", "b"))
 RELAYED = (("a", "c"), ("c", "a"))
+RESTORES = ("restore", "restore_folder", "restore_all", "cut_log")
 STORE_IS_AWAY = "key data access error"
 
 _LINK = {"length_km": 5, "block_bits": 200_000, "pool_max_bits": 4e6, "key_ttl_s": 86_400}
@@ -46,6 +47,10 @@ class Campaign:
     def __exit__(self, *_):
         self.load.stop()
 
+    def back_up(self, node):
+        self._fetches_before_copy = self.history.fetches
+        self.rig.back_up(node)
+
     def suffer(self, *faults, seconds=0.5):
         """Each fault is its kind and its target. They overlap, and all are over after `seconds`."""
         with contextlib.ExitStack() as lasting:
@@ -60,9 +65,12 @@ class Campaign:
 
     def _record(self, kind, target, began):
         self.faults[kind] += 1
-        if kind in ("wipe", "restore", "cut_log"):
-            for node in self.rig.nodes_stored_with(target):
+        lost = NODES if kind == "restore_all" else self.rig.nodes_stored_with(target)
+        with self.load.recording:
+            for node in lost if kind == "wipe" else ():
                 self.history.store_lost(node, (began, time.time()))
+            for node in lost if kind in RESTORES else ():
+                self.history.store_restored(node, (began, time.time()), self._fetches_before_copy)
         if kind == "kill" and target in NODES:
             time.sleep(0.2)  # for its last answers to arrive
             with self.load.recording:
@@ -120,6 +128,8 @@ class Campaign:
 
     def violations(self):
         self.load.stop()
-        unexcused = self.history.excuses()[None]
+        # The client repeats a fetch whose reply is lost, and every node is back within the minute.
+        excuses = self.history.excuses()
+        unexcused = excuses[None] + excuses["lost reply"]
         never_fetched = [f"{unexcused} keys were never fetched"] * bool(unexcused)
         return self.load.surprises + self.history.violations() + never_fetched

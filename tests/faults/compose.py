@@ -98,7 +98,6 @@ class _Containers:
     def restore(self, node):
         with self.kill(node), self.kill(f"{node}-redis"):
             self._shell(f"rm -r {node}-redis/*; cp -a /tmp/{node}-redis .")
-            self._docker.administer("reset", node)
         yield
 
     @contextlib.contextmanager

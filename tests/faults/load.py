@@ -1,15 +1,14 @@
-"""Applications that draw and fetch keys without rest, and record all that they see."""
+"""Applications that draw and fetch keys without rest through `KeyClient`, and record it all."""
 
 import random
 import threading
 import time
 from collections import Counter
 
-import httpx
-
-from harness import keys_of
+import qkdnet
 
 _MOST_BATCHES_HELD = 20
+_PASSING = (qkdnet.KmeUnreachable, qkdnet.KeysUnavailable, qkdnet.OutcomeUnknown)
 
 
 class Load:
@@ -21,7 +20,6 @@ class Load:
         self._stop, self._threads = threading.Event(), []
         self.served_since = {}  # by pair: when the newest key that it has fetched was asked for
         self.answers, self.surprises = Counter(), []
-        self.keys_fetched = 0
 
     def start(self, pairs):
         self._stop.clear()
@@ -38,9 +36,8 @@ class Load:
 
     def _run(self, master, slave):
         chance, held, had = random.Random(f"{self._seed} {master} {slave}"), [], []
-        saes = f"{master}-app", f"{slave}-app"
         try:
-            with self._access.client(*saes) as near, self._access.client(*saes[::-1]) as far:
+            with self._client(master) as near, self._client(slave) as far:
                 while not self._stop.wait(chance.expovariate(10)):
                     if len(held) < 5 * _MOST_BATCHES_HELD:
                         held += self._draw(near, (master, slave), chance)
@@ -58,47 +55,47 @@ class Load:
         except Exception as error:
             self.surprises.append(f"the load of {master} and {slave} failed: {error!r}")
 
+    def _client(self, node):
+        home, ca = self._access.home(f"{node}-app"), self._access.endpoints["ca"]
+        return qkdnet.KeyClient(home["kme"], ca=ca, timeout=30, **home["saes"][f"{node}-app"])
+
     def _draw(self, client, pair, chance):
         asked_at = time.time()
         amount = {"number": chance.choice([1, 7, 64, 128]), "size": chance.choice([64, 128, 256])}
-        status, keys = self._call(client, "enc_keys", amount, expected=(200, 503))
+        try:
+            keys = client.get_keys(f"{pair[1]}-app", **amount)
+        except _PASSING as error:
+            self._note(error)
+            return []
         with self.recording:
-            for key_id, value in keys.items():
-                self.history.issued(key_id, value, pair, asked_at)
-        return [list(keys)] * (status == 200)
+            for key in keys:
+                self.history.issued(key.id, key.value, pair, asked_at)
+        return [[key.id for key in keys]]
 
     def _fetch(self, client, pair, batch):
         """False if it is worth asking again."""
-        request = {"key_IDs": [{"key_ID": key_id} for key_id in batch]}
-        status, keys = self._call(client, "dec_keys", request, expected=(200, 400, 503))
-        with self.recording:
-            for key_id in batch:
-                match status:
-                    case 200:
-                        self.history.fetched(key_id, keys[key_id])
-                    case 400:
-                        self.history.not_found(key_id, time.time())
-                    case 503:
-                        self.history.refused(key_id)
-                    case "unanswered":
-                        self.history.unanswered(key_id)
-            if status == 200:
-                self.keys_fetched += len(batch)
-                asked_at = self.history.keys[batch[0]].issued_at
-                self.served_since[pair] = max(self.served_since[pair], asked_at)
-        return status in (200, 400)
-
-    def _call(self, client, route, request, expected):
         try:
-            response = client.post(route, json=request)
-        except (httpx.ConnectError, httpx.ConnectTimeout):
-            return "unsent", {}
-        except httpx.TransportError:
-            self.answers["none"] += 1
-            return "unanswered", {}
-        if response.status_code == 200:
-            return 200, keys_of(response)
-        self.answers[response.json()["message"]] += 1
-        if response.status_code not in expected or "internal error" in response.text:
-            self.surprises.append(f"{route} gave {response.status_code}: {response.text}")
-        return response.status_code, {}
+            keys = client.fetch_keys(f"{pair[0]}-app", batch)
+        except (qkdnet.KeyNotFound, *_PASSING) as error:
+            self._note(error)
+            with self.recording:
+                for key_id in batch:
+                    match error:
+                        case qkdnet.KeyNotFound():
+                            self.history.not_found(key_id, time.time())
+                        case qkdnet.KeysUnavailable():
+                            self.history.refused(key_id)
+                        case qkdnet.OutcomeUnknown():
+                            self.history.unanswered(key_id)
+            return isinstance(error, qkdnet.KeyNotFound)
+        with self.recording:
+            for key in keys:
+                self.history.fetched(key.id, key.value)
+            asked_at = self.history.keys[batch[0]].issued_at
+            self.served_since[pair] = max(self.served_since[pair], asked_at)
+        return True
+
+    def _note(self, error):
+        self.answers[str(error)] += 1
+        if "internal error" in str(error):
+            self.surprises.append(str(error))

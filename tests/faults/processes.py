@@ -13,7 +13,7 @@ from yarl import URL
 
 from faults.campaign import NODES
 from faults.proxy import Proxies
-from harness import DURABLE, LocalNetwork, RedisServer, eventually, qkdnet
+from harness import DURABLE, LocalNetwork, RedisServer, eventually
 
 
 @contextlib.contextmanager
@@ -75,6 +75,13 @@ class _Processes:
                 process.resume()
 
     @contextlib.contextmanager
+    def _stalled(self, names):
+        with contextlib.ExitStack() as stack:
+            for name in names:
+                stack.enter_context(self.stall(name))
+            yield
+
+    @contextlib.contextmanager
     def partition(self, ends):
         """By turns, what was on the way is lost with its connection, or arrives late."""
         proxies = self._wires[frozenset(ends)]
@@ -115,10 +122,10 @@ class _OnSqlite(_Processes):
         return [node]
 
     def back_up(self, node):
-        self._copies.mkdir(exist_ok=True)
-        (self._copies / node).unlink(missing_ok=True)
-        with contextlib.closing(sqlite3.connect(self._store(node))) as database:
-            database.execute("VACUUM INTO ?", (str(self._copies / node),))
+        """Every node's folder, as a snapshot of their disk would have them."""
+        shutil.rmtree(self._copies, ignore_errors=True)
+        with self._stalled(NODES):
+            shutil.copytree(self._folder(node).parent, self._copies)
 
     @contextlib.contextmanager
     def wipe(self, node):
@@ -131,11 +138,29 @@ class _OnSqlite(_Processes):
 
     @contextlib.contextmanager
     def restore(self, node):
-        """With `qkdnet reset` before the node starts, and beside the log that its crash leaves."""
+        """The store's files alone."""
         with self.stall(node):
-            shutil.copy(self._copies / node, self._store(node))
-            qkdnet("reset", node, "--state", self.network.state, check=True)
+            for file in self._folder(node).glob("pools.db*"):
+                file.unlink()
+            for file in (self._copies / node).glob("pools.db*"):
+                shutil.copy(file, self._folder(node))
             self._process(node).kill()
+        yield
+
+    def restore_folder(self, node):
+        return self._folders_restored([node])
+
+    def restore_all(self, _):
+        return self._folders_restored(NODES)
+
+    @contextlib.contextmanager
+    def _folders_restored(self, nodes):
+        with self._stalled(nodes):
+            for node in nodes:
+                shutil.rmtree(self._folder(node))
+                shutil.copytree(self._copies / node, self._folder(node))
+            for node in nodes:
+                self._process(node).kill()
         yield
 
     def _use_up_slack(self, node):
@@ -204,10 +229,18 @@ class _OnRedis(_Processes):
 
     @contextlib.contextmanager
     def restore(self, _):
-        """With no reset: nodes that are running must notice it themselves."""
+        """Under nodes that go on running."""
         with self._redis_stopped():
             shutil.rmtree(self._data)
             shutil.copytree(self._copies, self._data)
+        yield
+
+    @contextlib.contextmanager
+    def restore_all(self, _):
+        """The nodes start again too, so none of them can tell."""
+        with self._stalled(NODES), self.restore(None):
+            for node in NODES:
+                self._process(node).kill()
         yield
 
     @contextlib.contextmanager

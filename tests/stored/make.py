@@ -1,5 +1,6 @@
 """Makes the fixtures of a new format version from a real network. README.md has the command."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -15,9 +16,9 @@ import psutil
 import uvloop
 
 from harness import LocalNetwork, RedisServer, eventually, qkdnet
+from pool_ends import stored_reserve, stored_stream
 from qkdnet._service.config import NodeConfig, NodeKeys, ServiceFolder
 from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.reserve import Reserve
 from qkdnet_kms.stores.redis import RedisStore
 from qkdnet_kms.stores.sqlite import SqliteStore
 
@@ -79,43 +80,51 @@ def fill(network, bits):
 
 
 def use_the_pools(network):
-    """Leaves each pair with a key that was fetched, a key that is waiting, and stock."""
+    """Leaves each pair with keys that were fetched, a receipt, a key that is waiting, and stock."""
     fill(network, 6000)
+    network.kill_everything()  # so that the keys are issued under a mask
+    network.start()
+    eventually(lambda: {link["state"] for link in network.links().values()} == {"idle"})
     pools = []
     for near, far in PAIRS:
         saes = f"{near}-app", f"{far}-app"
         claimed = eventually(lambda saes=saes: network.try_draw(*saes, number=3))
-        assert network.fetch(claimed, *saes) == claimed
+        assert network.try_fetch(claimed, *saes, idempotency_key="sample").is_success
         waiting = network.draw(*saes, size=384)
-        pools.append({"between": [near, far], "claimed": [*claimed], "waiting": as_hex(waiting)})
+        pools.append(
+            {"between": [near, far], "claimed": as_hex(claimed), "waiting": as_hex(waiting)}
+        )
     eventually(lambda: all(route["available_bits"] for route in network.routes()))
     fill(network, 256)  # its reports start the waiting keys' time to live
     return pools
 
 
 def learn_the_stock(network, pools, redis_url):
-    """Draws it, as an application would, from the state that was copied."""
+    """From the stores, since no start issues it as it lies there."""
 
-    async def reserve():
-        folder = ServiceFolder(network.state / "nodes/alice")
+    @contextlib.asynccontextmanager
+    async def ledger(near, far):
+        folder = ServiceFolder(network.state / "nodes" / near)
         store = RedisStore(redis_url) if redis_url else SqliteStore(folder.path / "pools.db")
-        ledger = Ledger(store, NodeKeys.load(folder.node_keys).storage_key, "bob")
-        pads = await Reserve(ledger).read(None, 1 << 20)
+        books = Ledger(store, NodeKeys.load(folder.node_keys).storage_key, far)
+        await books.transact(lambda transaction: asyncio.sleep(0))
+        yield books
         await store.close()
-        return {"start": pads.start, "pads": pads.data.hex()}
 
-    expected = {"at": time.time(), "reserve": uvloop.run(reserve()), "pairs": pools}
-    without_relay = network.folder / "without-relay.yaml"  # so that no stock is added
-    without_relay.write_text(NETWORK.replace("relay: {", "relay: {max_hops: 1, "))
-    options = ("--redis", redis_url) if redis_url else ()
-    with LocalNetwork(network.folder, None, without_relay, *options) as network:
+    async def learn():
         for pool in pools:
-            saes, pool["stock"] = [f"{node}-app" for node in pool["between"]], {}
-            while drawn := network.try_draw(*saes, size=512):
-                assert network.fetch(drawn, *saes) == drawn
-                pool["stock"] |= as_hex(drawn)
-            assert pool["stock"]
-    return expected
+            async with ledger(*pool["between"]) as books:
+                epoch = books.state.link.epoch or books.state.sent.epoch
+                pool["stock"] = {
+                    at: (await stored_stream(books, epoch.outbound, at, at + 64)).hex()
+                    for at in range(epoch.out_leased, epoch.out_confirmed - 63, 64)
+                }
+                assert pool["stock"]
+        async with ledger("alice", "bob") as books:
+            start, pads = await stored_reserve(books)
+        return {"start": start, "pads": pads.hex()}
+
+    return {"at": time.time(), "reserve": uvloop.run(learn()), "pairs": pools}
 
 
 def sign(network, out):

@@ -1,11 +1,15 @@
 """The client for asyncio. It is on aiohttp, since a call may lie inside a TLS handshake."""
 
+import asyncio
+import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 from qkdnet._client import calls, connection
 from qkdnet._client.calls import Answer, Call, Key, Status, T
 from qkdnet._client.connection import FilePath
+from qkdnet._client.errors import KeyServiceError
+from qkdnet._client.fetching import REPEAT_SECONDS, Fetching
 
 if TYPE_CHECKING:
     import aiohttp
@@ -15,10 +19,17 @@ class AsyncKeyClient:
     """`KeyClient` for asyncio. A call that is cancelled may still have consumed its keys."""
 
     def __init__(
-        self, url: str, *, cert: FilePath, key: FilePath, ca: FilePath, timeout: float = 10.0
+        self,
+        url: str,
+        *,
+        cert: FilePath,
+        key: FilePath,
+        ca: FilePath,
+        timeout: float = 10.0,
+        repeat_seconds: float = REPEAT_SECONDS,
     ) -> None:
         self._url, self._tls = connection.checked_url(url), connection.tls(cert, key, ca)
-        self._timeout = timeout
+        self._timeout, self._fetching = timeout, Fetching(repeat_seconds)
         self._http: aiohttp.ClientSession | None = None
 
     async def status(self, slave: str) -> Status:
@@ -28,7 +39,19 @@ class AsyncKeyClient:
         return await self._make(calls.get_keys(slave, number, size))
 
     async def fetch_keys(self, master: str, key_ids: Sequence[str]) -> list[Key]:
-        return await self._make(calls.fetch_keys(master, key_ids))
+        outcome: object = None
+        with contextlib.closing(self._fetching.steps(master, key_ids)) as steps:
+            while True:
+                try:
+                    step = steps.send(outcome)
+                except StopIteration as end:
+                    return cast("list[Key]", end.value)
+                try:
+                    outcome = await (
+                        self._make(step) if isinstance(step, Call) else asyncio.sleep(step)
+                    )
+                except KeyServiceError as error:
+                    outcome = error
 
     async def close(self) -> None:
         if http := self._http:
@@ -56,7 +79,7 @@ class AsyncKeyClient:
         url = URL(f"{self._url}/{call.path}", encoded=True)
         try:
             async with self._http.request(
-                call.method, url, json=call.body, allow_redirects=False
+                call.method, url, json=call.body, headers=call.headers, allow_redirects=False
             ) as response:
                 answer = Answer(response.status, response.headers, await response.read())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:

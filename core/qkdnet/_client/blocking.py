@@ -1,26 +1,38 @@
-"""The client for threads. It never repeats a request."""
+"""The client for threads."""
 
+import contextlib
 import ssl
+import time
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 from qkdnet._client import calls, connection
 from qkdnet._client.calls import Answer, Call, Key, Status, T
 from qkdnet._client.connection import FilePath
+from qkdnet._client.errors import KeyServiceError
+from qkdnet._client.fetching import REPEAT_SECONDS, Fetching
 
 
 class KeyClient:
     """An SAE's connection to its own KME, kept alive between calls and safe to share by threads.
 
-    `timeout` bounds, in seconds, each wait for the KME. Proxy variables are ignored.
+    `timeout` bounds, in seconds, each wait for the KME. A fetch whose reply is lost is repeated for
+    `repeat_seconds`, if the KME says that it allows that. Proxy variables are ignored.
     """
 
     def __init__(
-        self, url: str, *, cert: FilePath, key: FilePath, ca: FilePath, timeout: float = 10.0
+        self,
+        url: str,
+        *,
+        cert: FilePath,
+        key: FilePath,
+        ca: FilePath,
+        timeout: float = 10.0,
+        repeat_seconds: float = REPEAT_SECONDS,
     ) -> None:
         import httpx  # slow to import, and every service imports this package
 
-        self._url = connection.checked_url(url)
+        self._url, self._fetching = connection.checked_url(url), Fetching(repeat_seconds)
         self._http = httpx.Client(
             verify=connection.tls(cert, key, ca),
             timeout=timeout,
@@ -37,7 +49,20 @@ class KeyClient:
 
     def fetch_keys(self, master: str, key_ids: Sequence[str]) -> list[Key]:
         """The keys that `master` drew for this SAE, in the order asked."""
-        return self._make(calls.fetch_keys(master, key_ids))
+        outcome: object = None
+        with contextlib.closing(self._fetching.steps(master, key_ids)) as steps:
+            while True:
+                try:
+                    step = steps.send(outcome)
+                except StopIteration as end:
+                    return cast("list[Key]", end.value)
+                try:
+                    if isinstance(step, Call):
+                        outcome = self._make(step)
+                    else:
+                        time.sleep(step)
+                except KeyServiceError as error:
+                    outcome = error
 
     def close(self) -> None:
         self._http.close()
@@ -52,7 +77,9 @@ class KeyClient:
         import httpx
 
         try:
-            response = self._http.request(call.method, f"{self._url}/{call.path}", json=call.body)
+            response = self._http.request(
+                call.method, f"{self._url}/{call.path}", json=call.body, headers=call.headers
+            )
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:
             raise connection.not_sent(self._url, error) from error
         except (httpx.RequestError, ssl.SSLError) as error:

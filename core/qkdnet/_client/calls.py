@@ -34,6 +34,7 @@ class Status:
     max_key_size: int
     min_key_size: int
     max_sae_id_count: int
+    status_extension: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
 class Answer(NamedTuple):
@@ -48,6 +49,7 @@ class Call(Generic[T]):
     path: str
     body: Any
     read: Callable[[Any], T]
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     def result(self, response: Answer) -> T:
         if response.status != 200:
@@ -61,9 +63,17 @@ class Call(Generic[T]):
 def status(slave: str) -> Call[Status]:
     def read(answer: Any) -> Status:
         fields = {name.lower(): value for name, value in answer.items()}
+        fields["status_extension"] = _extension(answer)
         return Status(**{name: fields[name] for name in Status.__dataclass_fields__})
 
     return Call("GET", _path(slave, "status"), None, read)
+
+
+def allows_repeats(other_sae: str) -> Call[bool]:
+    def read(answer: Any) -> bool:
+        return bool(_extension(answer).get("qkdnet_idempotency_key_seconds"))
+
+    return Call("GET", _path(other_sae, "status"), None, read)
 
 
 def get_keys(slave: str, number: int, size: int | None) -> Call[list[Key]]:
@@ -77,16 +87,19 @@ def get_keys(slave: str, number: int, size: int | None) -> Call[list[Key]]:
     return Call("POST", _path(slave, "enc_keys"), body, read)
 
 
-def fetch_keys(master: str, key_ids: Sequence[str]) -> Call[list[Key]]:
-    if isinstance(key_ids, str):
-        raise TypeError("key_ids is a list of IDs, not one ID")
-
+def fetch_keys(master: str, key_ids: Sequence[str], idempotency_key: str) -> Call[list[Key]]:
     def read(answer: Any) -> list[Key]:
         by_id = {key.id.lower(): key for key in _keys(answer)}  # the standard fixes no order
         return [by_id[key_id.lower()] for key_id in key_ids]
 
     body = {"key_IDs": [{"key_ID": key_id} for key_id in key_ids]}
-    return Call("POST", _path(master, "dec_keys"), body, read)
+    headers = {"Idempotency-Key": f'"{idempotency_key}"'}  # a string of RFC 8941
+    return Call("POST", _path(master, "dec_keys"), body, read, headers)
+
+
+def _extension(status: Any) -> dict[str, Any]:
+    extension = status.get("status_extension")
+    return extension if isinstance(extension, dict) else {}
 
 
 def _path(other_sae: str, route: str) -> str:

@@ -9,6 +9,7 @@ from qkdnet._client import errors
 FilePath = str | os.PathLike[str]
 
 IDLE_SECONDS = 30.0  # a connection that the KME closes as a request leaves has an unknown outcome
+_CUT_SHORT = (ssl.SSLEOFError, ssl.SSLSyscallError, ssl.SSLZeroReturnError)
 
 
 def checked_url(url: str) -> str:
@@ -32,7 +33,8 @@ def not_sent(url: str, error: Exception) -> errors.KeyServiceError:
     cause: BaseException = error
     while not isinstance(cause, ssl.SSLError) and (deeper := cause.__cause__ or cause.__context__):
         cause = deeper
-    if isinstance(cause, ssl.SSLError):
+    # A KME that dies during the handshake has shown nothing to distrust.
+    if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CUT_SHORT):
         return errors.UntrustedConnection(f"TLS with {url} failed: {cause}")
     return errors.KmeUnreachable(f"{url} cannot be reached: {_named(error)}")
 

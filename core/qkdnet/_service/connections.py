@@ -65,6 +65,14 @@ class Connection(HttpToolsProtocol):
         self._watch.cancel()
         super().connection_lost(exc)
 
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """Over TLS an answer may hold key, so a client that has only stopped sending gets it."""
+        cycle = self.cycle
+        if self.scheme != "https" or not cycle or cycle.response_complete:
+            return False
+        cycle.keep_alive = False
+        return bool(self.pipeline) or not cycle.more_body
+
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
         super().data_received(data)

@@ -27,6 +27,7 @@ from qkdnet._service.config import ServiceFolder, StateError
 from qkdnet._service.connections import IDLE_SECONDS, Connection
 from qkdnet._service.lifeline import exit_with_stdin
 from qkdnet._service.logs import start_logging
+from qkdnet._service.tls_connection import TlsConnection
 
 Work = Coroutine[Any, Any, None]
 
@@ -129,15 +130,18 @@ def _allow_open_files() -> None:
 
 def _configure(listener: Listener) -> uvicorn.Config:
     tls = _server_context(listener.tls) if listener.tls else None
+
+    def connect(**arguments: Any) -> asyncio.Protocol:
+        return TlsConnection(tls, Connection(**arguments)) if tls else Connection(**arguments)
+
     return uvicorn.Config(
         listener.app,
         host=listener.host,
         port=listener.port,
-        http=Connection,
+        http=connect,  # type: ignore[arg-type]
         ws="none",
         interface="asgi3",
         lifespan="off",
-        ssl_context_factory=(lambda config, default: tls) if tls else None,
         log_config=None,
         log_level="warning",
         access_log=False,

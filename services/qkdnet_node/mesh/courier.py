@@ -10,12 +10,12 @@ from qkdnet._auth.session import Initiator, Session
 from qkdnet._wire import Malformed, decode
 from qkdnet_kms.pairs import RelayLimits
 from qkdnet_kms.pool import Pool
+from qkdnet_kms.talk import Question, Standing, Talk
 from qkdnet_node.directory import Directory
 from qkdnet_node.mesh import end_to_end
 from qkdnet_node.mesh.hops import SECONDS_A_HOP, Hops
-from qkdnet_node.mesh.messages import Answer, Deposit, Failure, Hello, Knock, Sealed, Synced
+from qkdnet_node.mesh.messages import Answer, Deposit, Failure, Hello, Knock, Sealed
 from qkdnet_node.mesh.topology import Topology
-from qkdnet_node.peer_messages import Sync
 
 _SECONDS_FOR_THE_DESTINATION = 1.5
 
@@ -40,21 +40,24 @@ class Courier:
 
     async def sync(self, path: tuple[str, ...]) -> tuple[int, ...]:
         """Settles the last transfer, whatever became of it. Returns what each link could carry."""
-        try:
-            answer = await self._ask(path, Sync(await self.pool.report()))
-        except Undelivered as error:
-            if error.failure.kind != "session":
-                raise
-            answer = await self._ask(path, Sync(await self.pool.report()))  # it may have restarted
-        try:
-            synced = decode(answer.message, Synced)
-        except Malformed as error:
-            raise Undelivered(Failure("refused", str(error))) from None
-        if not (await self.pool.hear(synced.report) and synced.in_step):
-            epoch_id, session = os.urandom(8), await self._open(path)
-            await self._ask(path, Sync(None, epoch_id))
-            await self.pool.begin_epoch(end_to_end.new_epoch(session, epoch_id))
-        return answer.supplies
+        supplies: tuple[int, ...] = ()
+
+        async def ask(question: Question) -> tuple[Session, Standing]:
+            nonlocal supplies
+            try:
+                answer = await self._ask(path, question)
+            except Undelivered as error:
+                if error.failure.kind != "session":
+                    raise
+                answer = await self._ask(path, question)  # it may have restarted
+            supplies = answer.supplies
+            try:
+                return await self._open(path), decode(answer.message, Standing)
+            except Malformed as error:
+                raise Undelivered(Failure("refused", str(error))) from None
+
+        await Talk(self.pool).lead(ask)
+        return supplies
 
     async def transfer(self, path: tuple[str, ...], size: int) -> None:
         """Only after `sync`. The block can be issued once the destination has durably stored it."""
@@ -66,7 +69,7 @@ class Courier:
         await self.pool.deposit(key, deposit.placement, as_sender=True)
 
     async def _ask(
-        self, path: tuple[str, ...], order: Sync | Deposit, block: bytes | None = None
+        self, path: tuple[str, ...], order: Question | Deposit, block: bytes | None = None
     ) -> Answer:
         session = await self._open(path)
         request = session.seal_request(msgspec.msgpack.encode(order))

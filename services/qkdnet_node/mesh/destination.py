@@ -13,10 +13,10 @@ from qkdnet._wire import decode
 from qkdnet_kms.pairs import Pairs
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
+from qkdnet_kms.talk import Question, Talk
 from qkdnet_node.directory import Directory
 from qkdnet_node.mesh import end_to_end
-from qkdnet_node.mesh.messages import Answer, Deposit, Failure, Hello, Knock, Sealed, Synced
-from qkdnet_node.peer_messages import Sync
+from qkdnet_node.mesh.messages import Answer, Deposit, Failure, Hello, Knock, Sealed
 
 
 @dataclass
@@ -69,19 +69,13 @@ class Destination:
                 caller.responder = None
                 return welcome
             case Sealed(request) if session := caller.session:
-                order = decode(session.open_request(request), Sync | Deposit)
-                if isinstance(order, Sync):
-                    return session.seal_reply(request, await self._sync(source, session, order))
-                await self._deposit(source, session, order, block or b"")
-                return session.seal_reply(request, b"")
+                order = decode(session.open_request(request), Question | Deposit)
+                if isinstance(order, Deposit):
+                    await self._deposit(source, session, order, block or b"")
+                    return session.seal_reply(request, b"")
+                standing = await Talk(self.pairs[source].received).answer(session, order)
+                return session.seal_reply(request, msgspec.msgpack.encode(standing))
         raise AuthenticationError("there is no session")
-
-    async def _sync(self, source: str, session: Session, sync: Sync) -> bytes:
-        pool = self.pairs[source].received
-        if sync.new_epoch:
-            await pool.begin_epoch(end_to_end.new_epoch(session, sync.new_epoch))
-        in_step = await pool.hear(sync.report)
-        return msgspec.msgpack.encode(Synced(await pool.report(), in_step))
 
     async def _deposit(self, source: str, session: Session, deposit: Deposit, block: bytes) -> None:
         tag = end_to_end.block_tag(session, deposit.nonce, block)

@@ -8,7 +8,6 @@ from qkdnet._auth.session import Session
 from qkdnet._auth.trust import IDENTITY_METHOD, Membership
 from qkdnet._protocol.keys import SecretKey
 from qkdnet_kernel._native import xor
-from qkdnet_kms.pool import NewEpoch
 from qkdnet_node.mesh.messages import Deposit
 
 
@@ -18,10 +17,6 @@ def session_name(source: str, destination: str) -> str:
 
 def authenticator(own_secret_key: bytes, other: Membership) -> Authenticator:
     return Signature(IDENTITY_METHOD, own_secret_key, other.identity_key)
-
-
-def new_epoch(session: Session, epoch_id: bytes) -> NewEpoch:
-    return NewEpoch(epoch_id, session.derive_key(b"key IDs/" + epoch_id), b"")
 
 
 def block_tag(session: Session, nonce: bytes, block: bytes) -> bytes:

@@ -56,7 +56,7 @@ class Hops:
             return Failure("down", str(error), hop)
         if isinstance(outcome, Failure):
             return outcome
-        supply = _largest_block(neighbour.pool.status().available_bits // 8)
+        supply = _supply(neighbour.pool.status().available_bits // 8)
         return Answer(outcome.message, (supply, *outcome.supplies))
 
     async def receive(self, sender: Neighbour, envelope: Envelope) -> Answer | Failure:
@@ -83,9 +83,10 @@ def _pads_for(block_bytes: int) -> tuple[int, int]:
     return count, -(-(block_bytes + _TAG_KEY_BYTES) // count)
 
 
-def _largest_block(stock_bytes: int) -> int:
-    rounding = stock_bytes // _MOST_PAD_BYTES
-    return max(0, min(MOST_BLOCK_BYTES, stock_bytes - _TAG_KEY_BYTES - rounding))
+def _supply(stock_bytes: int) -> int:
+    """What a stock can carry, in as many blocks as that takes."""
+    blocks, rounding = stock_bytes // MOST_BLOCK_BYTES + 1, stock_bytes // _MOST_PAD_BYTES
+    return max(0, stock_bytes - blocks * _TAG_KEY_BYTES - rounding)
 
 
 async def _pack(

@@ -6,7 +6,6 @@ import msgspec
 
 from qkdnet._network.model import MOST_HOPS
 from qkdnet._wire import Count
-from qkdnet_kms.agreement import Report
 
 MOST_BLOCK_BYTES = 256 << 10
 SIZE_LIMIT = 4 << 20  # room for the certificates and adverts of 200 nodes
@@ -57,7 +56,7 @@ class Envelope(msgspec.Struct, frozen=True):
 
 class Answer(msgspec.Struct, frozen=True, tag=True):
     message: bytes
-    # The largest block that each link of the path could carry now.
+    # The bytes that each link of the path could carry now.
     supplies: tuple[Count, ...] = ()
 
 
@@ -78,7 +77,7 @@ class Hello(msgspec.Struct, tag=True):
 
 
 class Sealed(msgspec.Struct, tag=True):
-    """A `Sync` or a `Deposit`, under the two ends' session."""
+    """A `Question` of the pool's talk, or a `Deposit`, under the two ends' session."""
 
     request: bytes
 
@@ -88,8 +87,3 @@ class Deposit(msgspec.Struct, tag="deposit"):
     nonce: bytes
     block_tag: bytes
     mixed: bool
-
-
-class Synced(msgspec.Struct):
-    report: Report | None
-    in_step: bool

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import sys
 import time
 from typing import NamedTuple
 
@@ -61,7 +62,9 @@ class Stocker:
         self._asked_at, has_waited = time.monotonic(), False
         deadline = self._asked_at + _SECONDS_A_REQUEST_WAITS
         while not (keys := await self._from_stock(master, slave, count, size)):
-            if has_waited and self._problem and count * size >= self._smallest_refused:
+            if has_waited and self._pool.expects_talk:
+                await asyncio.sleep(_RETRY_SECONDS)  # the routes may not be known yet
+            elif has_waited and self._problem and count * size >= self._smallest_refused:
                 raise Shortage(self._problem)
             await self._wait_for_attempt(count * size, deadline)
             has_waited = True
@@ -130,13 +133,13 @@ class Stocker:
     def _recent(self) -> float:
         return self._recent_bytes * math.exp((self._used_at - time.monotonic()) / _DEMAND_SECONDS)
 
-    def _shortfall(self) -> int:
+    def _shortfall(self, largest_request: float = math.inf) -> int:
         """Nothing until the stock is half gone, so that transfers are few and large."""
         wish = round(self._recent() / _DEMAND_SECONDS * self._settings.stock_seconds)
         is_in_use = self._used_at > time.monotonic() - _SECONDS_IN_USE
         target = max(wish, _LEAST_STOCK_BYTES) if wish and is_in_use else 0
-        most, waiting = self._settings.stock_max_bits // 8, sum(self._waiting)
-        stock = self._pool.stock()
+        waiting = sum(size for size in self._waiting if size <= largest_request)
+        most, stock = self._settings.stock_max_bits // 8, self._pool.stock()
         if stock >= max(min(most, waiting), min(most, target) // 2):
             return 0
         return min(most, waiting + target) - stock
@@ -184,10 +187,10 @@ class Stocker:
         return f"no route to '{self._destination}': {cause}"
 
     def _least(self) -> int:
-        """The smallest block that would be of use."""
+        """The fewest bytes that would be of use."""
         if not self._waiting:
             return min(self._shortfall(), 2 * _LEAST_STOCK_BYTES)
-        return min(max(1, min(self._waiting) - self._pool.stock()), MOST_BLOCK_BYTES)
+        return max(1, min(self._waiting) - self._pool.stock())
 
     async def _refill(self, path: tuple[str, ...]) -> None:
         self._must_report = False
@@ -196,17 +199,19 @@ class Stocker:
         except BaseException:
             self._must_report = True
             raise
-        if not (wanted := self._shortfall()):
+        if not self._shortfall():
             return
         # Pads spent before a drained link would be lost, so the narrowest link is asked first.
-        supply, stock = min(supplies, default=MOST_BLOCK_BYTES), self._pool.stock()
+        supply, stock = min(supplies, default=sys.maxsize), self._pool.stock()
         if supply < self._least():
             place = supplies.index(supply)
             raise _TooNarrow((path[place], path[place + 1]), supply)
         # Beyond the requests that this path can meet, it takes at most half, for the links' others.
         due = sum(size for size in self._waiting if size <= stock + supply) - stock
         share = max(due, self._least(), supply // 2 if supply < MOST_BLOCK_BYTES else supply)
-        await self._courier.transfer(path, min(wanted, share, supply))
+        if not (wanted := self._shortfall(largest_request=stock + supply)):
+            return
+        await self._courier.transfer(path, min(wanted, share, supply, MOST_BLOCK_BYTES))
         if path != self._path:
             logging.info("relaying by %s", " > ".join(path), extra={"path": path})
         self._path = path

@@ -35,7 +35,7 @@ async def keep_worker(app: ASGIApp, folder: ServiceFolder) -> None:
 
 
 async def _answer(app: ASGIApp, call: Call, wire: Wire[Call]) -> None:
-    answer = Answer(call.number, 503, [], b"")
+    answer = Answer(call.number, 500, [], b"")
     scope = {
         "type": "http",
         "scheme": "https",

@@ -83,7 +83,7 @@ class Relay(Settings):
     """For the pools of nodes that share no link, or whose link has no key."""
 
     end_to_end_kem: bool = Field(
-        default=False, description="Mix in an ML-KEM secret, so that no relay alone can read a key."
+        default=True, description="Mix in an ML-KEM secret, so that no relay alone can read a key."
     )
     max_hops: Whole = Field(
         default=32, ge=1, le=MOST_HOPS, description="The longest route. 1 turns relay off."

@@ -57,7 +57,8 @@ def refusal_for(error: Exception) -> Refusal:
             return Refusal(503, _DISK_FULL)
         case DamagedFile():
             return Refusal(503, str(error))
-    return Refusal(503, "internal error; the service's log has the cause")
+    # Not 503, which tells a caller that nothing was consumed.
+    return Refusal(500, "internal error; the service's log has the cause")
 
 
 def find_link(links: Mapping[str, T], link_id: str) -> T:
