@@ -8,6 +8,7 @@ services:
       args: {PYTHON_IMAGE: '${QKDNET_PYTHON_IMAGE:-python:3.11-slim-bookworm}', RUST_IMAGE: '${QKDNET_RUST_IMAGE:-rust:1-bookworm}'}
     pull_policy: build
     command: [qkdnet, provision, --port, '8400', --seen-as, '${PWD:-.}/.qkdnet-compose']
+    environment: {QKDNET_STRAND_KEYS: '${QKDNET_STRAND_KEYS:-}'}
     user: 0:0
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]

@@ -8,4 +8,3 @@ links:
   - &short {between: [alice, bob], length_km: 10, block_bits: 300000, device: {pulse_rate_hz: 2e7}}
   - {<<: *short, between: [alice, charlie]}
   - {<<: *short, between: [bob, charlie]}
-relay: {end_to_end_kem: true}   # if a link runs dry, the third party must not see the detour's key

@@ -1,6 +1,5 @@
 """Both ends of a pool on a real store, with no network between them."""
 
-import asyncio
 import os
 
 from harness import link
@@ -117,7 +116,6 @@ async def stored_stream(books, name, start, end):
 
 
 async def stored_reserve(books):
-    await books.transact(lambda transaction: asyncio.sleep(0))
-    epoch = books.state.link.epoch
+    epoch = (await books.peek()).link.epoch
     pads = await stored_stream(books, epoch.reserve, epoch.reserve_spent, epoch.reserve_stored)
     return epoch.reserve_spent, pads

@@ -1,6 +1,7 @@
 """The Python client, against a real network and against a KME that misbehaves."""
 
 import asyncio
+import contextlib
 import http.server
 import json
 import ssl
@@ -12,7 +13,9 @@ import pytest
 
 import qkdnet
 from harness import ROOT, eventually, free_port
+from qkdnet._client import calls
 from qkdnet._service.identity import Identity
+from qkdnet._service.web.refusals import refusal_for
 from qkdnet_cli.authority import Authority
 
 
@@ -72,6 +75,20 @@ def test_each_cause_has_its_own_exception(network, tmp_path, get_keys):
         assert expected is not qkdnet.KeysUnavailable or caught.value.retry_after == 1
 
 
+@contextlib.contextmanager
+def serving(folder, handler):
+    authority, files = Authority(folder), {"cert": folder / "c.pem", "key": folder / "k.pem"}
+    authority.certify(Identity("node", "kme"), *files.values(), ["127.0.0.1"])
+    (folder / "ca.pem").write_text(authority.pem)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*files.values())
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield {"url": f"https://127.0.0.1:{server.server_port}", "ca": folder / "ca.pem", **files}
+        server.shutdown()
+
+
 @both_clients
 @pytest.mark.parametrize("behaviour", ["hangs up", "stalls", "short key", "not JSON", "crashes"])
 def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(
@@ -92,20 +109,69 @@ def test_a_call_that_may_have_consumed_key_is_reported_and_never_repeated(
                 self.end_headers()
                 self.wfile.write(body)
 
-    authority, files = Authority(tmp_path), {"cert": tmp_path / "c.pem", "key": tmp_path / "k.pem"}
-    authority.certify(Identity("node", "kme"), *files.values(), ["127.0.0.1"])
-    (tmp_path / "ca.pem").write_text(authority.pem)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(*files.values())
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Kme) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"https://127.0.0.1:{server.server_port}"
+    with serving(tmp_path, Kme) as connection:
         with pytest.raises(qkdnet.OutcomeUnknown):
-            get_keys({"url": url, "ca": tmp_path / "ca.pem", "timeout": 3, **files}, size=256)
+            get_keys(connection | {"timeout": 3}, size=256)
         finished.set()
-        server.shutdown()
     assert len(requests) == 1
+
+
+@contextlib.contextmanager
+def kme_that_loses_a_reply(folder, extension, then):
+    """It hangs up on the first fetch, and gives each later one the status `then`."""
+    fetches = []
+
+    class Kme(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.answer(200, {"status_extension": extension})
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            fetches.append(self.headers["Idempotency-Key"])
+            if len(fetches) > 1:
+                keys = [{"key_ID": "1", "key": "AAAA"}]
+                self.answer(then, {"keys": keys, "message": "keys specified are not found"})
+
+        def answer(self, status, content):
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(body := json.dumps(content).encode())))
+            self.end_headers()
+            self.wfile.write(body)
+
+    with serving(folder, Kme) as connection:
+        yield connection, fetches
+
+
+@pytest.mark.parametrize("extension", [None, {}, {"another_vendors_field": 60}])
+def test_a_fetch_is_not_repeated_at_a_kme_that_does_not_say_that_it_may_be(tmp_path, extension):
+    with (
+        kme_that_loses_a_reply(tmp_path, extension, then=200) as (connection, fetches),
+        qkdnet.KeyClient(**connection) as client,
+        pytest.raises(qkdnet.OutcomeUnknown),
+    ):
+        client.fetch_keys("alice-app", ["1"])
+    assert len(fetches) == 1
+
+
+@pytest.mark.parametrize("then", [400, 401, 500, 503])
+def test_a_repeat_that_fails_is_still_an_unknown_outcome(tmp_path, then):
+    extension = {"qkdnet_idempotency_key_seconds": 60}
+    with (
+        kme_that_loses_a_reply(tmp_path, extension, then) as (connection, fetches),
+        qkdnet.KeyClient(**connection, repeat_seconds=0.3) as client,
+        pytest.raises(qkdnet.OutcomeUnknown, match="Asking again failed too"),
+    ):
+        client.fetch_keys("alice-app", ["1"])
+    assert fetches[0]
+    assert fetches[1:] == [fetches[0]] * (1 if then < 500 else max(1, len(fetches) - 1))
+
+
+def test_an_unexpected_error_in_a_key_call_is_an_unknown_outcome():
+    response = refusal_for(ZeroDivisionError()).response()
+    with pytest.raises(qkdnet.OutcomeUnknown):
+        calls.get_keys("bob-app", 1, None).result(
+            calls.Answer(response.status_code, {}, response.body)
+        )
 
 
 def test_the_example_runs():

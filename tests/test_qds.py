@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import hashlib
 import io
 import json
@@ -125,6 +126,39 @@ def distribute(alice, bob, charlie, count=3):
 def parties(strangers):
     distribute(*strangers)
     return strangers
+
+
+def test_a_signature_made_before_the_verifiers_have_swapped_is_good_once_they_have(strangers):
+    alice, bob, charlie = strangers
+    offer, signature = alice.offer(), alice.sign(b"early")
+    swaps = [party.take(distribution.make_swap, offer) for party in (charlie, bob)]
+    with pytest.raises(StateError, match="first run `qds accept`"):
+        bob.verify(b"early", signature)
+    for party, swap in zip((bob, charlie), swaps, strict=True):
+        party.take(distribution.accept_swap, swap)
+    assert charlie.verify(b"early", bob.forward(b"early", signature)) == 0
+
+
+def test_no_key_is_drawn_where_a_party_could_relay_it_in_the_clear(tmp_path):
+    exposed = triangle(pace="manual") | {"relay": {"end_to_end_kem": False}}
+    with LocalNetwork(tmp_path, exposed) as network:
+        for link_id in ("alice-bob", "bob-charlie"):
+            network.exchange(link_id, bits=100_000)
+        stock = network.stock()
+        options = ("--home", "alice", "--sae", "alice-app", "--state", network.state)
+        verifiers = ("--verifiers", "bob-app", "charlie-app")
+        said = qkdnet("qds", "offer", *options, *verifiers, "--out", "offer.json", cwd=tmp_path)
+        assert (said.returncode, "end_to_end_kem" in said.stderr) == (1, True)
+        assert network.stock() == stock
+
+
+def test_a_kme_that_cannot_say_who_reads_its_keys_gets_a_warning(strangers, monkeypatch):
+    alice, status = strangers[0], strangers[0].kme.status
+    monkeypatch.setattr(
+        alice.kme, "status", lambda sae: dataclasses.replace(status(sae), status_extension={})
+    )
+    with pytest.warns(UserWarning, match="does not say whether a relay can read"):
+        alice.offer(1)
 
 
 def spoilt(signature, places, signer=None):

@@ -14,6 +14,7 @@ SHORT, LONG = list("abc"), list("aedc")
 def running(tmp_path_factory):
     ring = example("ring")
     ring["nodes"]["a"] = {"saes": ["a-app", "a-2", "greedy"], "quota_bps": {"greedy": 512}}
+    ring["relay"] = ring.get("relay", {}) | {"end_to_end_kem": False}  # so relays are trusted
     with LocalNetwork(tmp_path_factory.mktemp("ring"), ring) as network:
         yield network
 
@@ -137,6 +138,30 @@ def test_a_request_too_large_for_any_route_does_not_refuse_smaller_ones(ring):
         for _ in range(3):
             assert "ask for fewer" in large.get("enc_keys?size=65536").json()["message"]
             assert small.get("enc_keys?size=2560").status_code == 200
+
+
+def test_a_request_that_the_route_cannot_meet_spends_nothing_and_one_that_it_can_is_met(tmp_path):
+    link = {"pace": "manual", "length_km": 0, "device": "ideal"}
+    chain = {
+        "nodes": {name: {"saes": [f"{name}-app"]} for name in "abc"},
+        "links": [{"between": [*ends], **link} for ends in ("ab", "bc")],
+    }
+    with LocalNetwork(tmp_path, chain) as network:
+
+        def stocks():
+            return network.stock("a-app", "b-app"), network.stock("b-app", "c-app")
+
+        for link_id in network.links():
+            network.exchange(link_id, bits=2_500_000)
+        eventually(lambda: network.stock("a-app", "c-app"))
+        before = stocks()
+        assert 2_400_000 < 256 * min(before) < 1024 * 8192
+        with network.client("a-app", "c-app") as a:
+            assert not a.get("status").json()["status_extension"]["qkdnet_relays_may_read"]
+            assert a.get("enc_keys?number=1024&size=8192").status_code == 503
+        assert stocks() == before
+        drawn = network.draw("a-app", "c-app", number=290, size=8192)  # more than one block
+        assert network.fetch(drawn, "a-app", "c-app") == drawn
 
 
 def test_only_a_neighbour_can_use_the_mesh_routes(ring):

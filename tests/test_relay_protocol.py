@@ -49,7 +49,7 @@ class Chain:
     """`meddle(moment, receiver, envelope)` is called before and after each delivery."""
 
     def __init__(self, state, store):
-        self.state, self.store, self.mixing = state, store, ""
+        self.state, self.store, self.mixing = state, store, None
         self.pairs, self.hops, self.neighbours, self.directories = {}, {}, {}, {}
         self.wire, self.meddle = [], lambda *_: None
 
@@ -60,7 +60,9 @@ class Chain:
             links = {(set(k.between) - {name}).pop(): k for k in folder.load_links().values()}
             pairs = self.pairs[name] = Pairs(self.store, keys.storage_key, links, config.relay)
             directory = self.directories[name] = Directory(folder, config)
-            key, mixes = keys.secret_keys[IDENTITY_METHOD], name in self.mixing
+            key, mixes = keys.secret_keys[IDENTITY_METHOD], config.relay.end_to_end_kem
+            if self.mixing is not None:
+                mixes = name in self.mixing
             self.neighbours[name] = {
                 other: Neighbour(other, pool, Wire(self, name, other), lambda: True)
                 for other, pool in pairs.link_pools.items()
@@ -152,7 +154,7 @@ async def test_every_link_pays_for_the_block_and_none_shows_it(chain, size):
         assert size + 32 <= spent <= size + 34
 
 
-@pytest.mark.parametrize("mixing", ["", "ad"])
+@pytest.mark.parametrize("mixing", ["", None], ids=["turned off", "by default"])
 async def test_a_relay_knows_the_key_unless_the_kem_secret_is_mixed_in(chain, mixing):
     chain.mixing = mixing
     chain.restart("a", "d")
@@ -160,12 +162,12 @@ async def test_a_relay_knows_the_key_unless_the_kem_secret_is_mixed_in(chain, mi
     await chain.relay(32)
     keys = await chain.draw()
     assert await chain.fetch(keys) == keys
-    assert (seen == [keys[0].value]) == (not mixing)
+    assert (seen == [keys[0].value]) == (mixing == "")
 
 
 async def test_a_destination_that_wants_the_kem_takes_nothing_less(chain):
     chain.mixing = "d"
-    chain.restart("d")
+    chain.restart("a", "d")
     with pytest.raises(Undelivered, match="end_to_end_kem"):
         await chain.relay(32)
 

@@ -1,8 +1,11 @@
 """A whole network that is killed, stalled or wiped. test_faults.py has the faults under load."""
 
 import contextlib
+import json
+import re
 import shutil
 import sqlite3
+import subprocess
 
 import pytest
 
@@ -161,3 +164,35 @@ async def test_a_damaged_pool_holds_up_neither_the_others_nor_a_reset(tmp_path, 
     folder.request_reset()
     assert await start().tidy()
     await store.close()
+
+
+@pytest.mark.parametrize("change", ["renamed", "moved"])
+def test_a_start_that_would_strand_keys_says_so_and_asks(tmp_path, monkeypatch, change):
+    before = two_nodes(pace="manual")
+    before["nodes"]["bob"]["saes"].append("spare")
+    after = json.loads(
+        json.dumps(before).replace('"bob"', '"Bob"' if change == "renamed" else '"bob"')
+    )
+    if change == "moved":
+        after["nodes"]["alice"]["saes"].append(after["nodes"]["bob"]["saes"].pop(0))
+    for settings in (after, before):  # while no key has been issued, there is nothing to ask
+        with LocalNetwork(tmp_path, settings) as network:
+            pass
+    with network:
+        network.exchange(bits=10_000)
+        pending = network.draw()
+
+    (tmp_path / "after.json").write_text(json.dumps(after))
+    command = ("up", "after.json", "--state", network.state, "--port", 0)
+    refusal = qkdnet(*command, cwd=tmp_path, stdin=subprocess.DEVNULL)
+    assert refusal.returncode == 2
+    assert re.search(r"'bob-app' moves from node 'bob'.* bits of key.*STRAND_KEYS", refusal.stderr)
+    with network:
+        assert network.fetch(pending) == pending
+
+    monkeypatch.setenv("QKDNET_STRAND_KEYS", "1")
+    with LocalNetwork(tmp_path, after) as network:
+        assert (
+            network.home("bob-app")
+            == network.endpoints["nodes"]["Bob" if change == "renamed" else "alice"]
+        )

@@ -183,6 +183,26 @@ def test_a_reset_at_the_service_reaches_the_application_as_a_reset(network, ends
             read_all(connection)
 
 
+@pytest.mark.parametrize("answer_bytes", [10, 20_000])
+def test_a_service_that_answers_and_closes_while_the_application_sends_is_heard(
+    network, ends, answer_bytes
+):
+    answer = os.urandom(answer_bytes)
+
+    def refuse_the_upload(connection):
+        connection.recv(1)
+        connection.sendall(answer)
+        connection.close()  # with the upload unread, so the system sends a reset
+
+    client = ends("client", ends("server", refuse_the_upload).port)
+    for _ in range(20):
+        with connect(client.port) as connection:
+            with pytest.raises(ConnectionError):  # noqa: PT012 - it sends until it is stopped
+                while True:
+                    connection.sendall(bytes(1 << 16))
+            assert read_all(connection) == answer
+
+
 @pytest.mark.parametrize(
     ("at_client", "at_server", "works"),
     [

@@ -13,6 +13,7 @@ from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import Layout, ports_needed, process_layout
 from qkdnet_cli.provisioning import provision
 from qkdnet_cli.readiness import wait_until_ready
+from qkdnet_cli.stranding import confirm_moves
 from qkdnet_cli.supervisor import Service, StartFailed, tell
 
 
@@ -21,6 +22,7 @@ def run_network(network: Network, state: Path, port: int, bind: str, redis: str 
     state = state.resolve()
     preflight.require_own_state(state)
     lock = preflight.lock_state(state)
+    confirm_moves(network, state, can_read_stores=True)
     (state / ENDPOINTS_FILE).unlink(missing_ok=True)
     layout = process_layout(
         network, state, preflight.choose_ports(port, ports_needed(network)), bind

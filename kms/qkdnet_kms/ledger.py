@@ -120,6 +120,11 @@ class Ledger:
             self._runner = asyncio.create_task(self._drain())
         return await result
 
+    async def peek(self) -> PairState:
+        """For a process that does not own the pool. It writes nothing."""
+        (row,) = await self._store.read(self._pool, [STATE_ROW])
+        return self._opened(row) if row else PairState()
+
     async def row_names(self) -> list[str]:
         return await self._store.names(self._pool)
 
@@ -173,7 +178,7 @@ class Ledger:
             for epoch in state.epochs:
                 epoch.wants_mask = True  # a copy may hold a block that is undone here
         elif row:
-            state = read_state(self._cipher.open(STATE_ROW, row), version=row[0])
+            state = self._opened(row)
         if state.commits < self.state.commits:
             logging.warning("the key store was wiped or rolled back; its pool starts anew")
             state.commits, self.damage = self.state.commits, None
@@ -213,6 +218,9 @@ class Ledger:
             except StoreUnavailable:
                 await asyncio.sleep(pause)
         return await self._store.commit(self._pool, self._version, version, rows)
+
+    def _opened(self, row: bytes) -> PairState:
+        return read_state(self._cipher.open(STATE_ROW, row), version=row[0])
 
     def _sealed(self, state: PairState) -> bytes:
         return self._cipher.seal(STATE_ROW, msgspec.msgpack.encode(state))

@@ -1,6 +1,5 @@
 """Makes the fixtures of a new format version from a real network. README.md has the command."""
 
-import asyncio
 import base64
 import contextlib
 import json
@@ -107,14 +106,14 @@ def learn_the_stock(network, pools, redis_url):
         folder = ServiceFolder(network.state / "nodes" / near)
         store = RedisStore(redis_url) if redis_url else SqliteStore(folder.path / "pools.db")
         books = Ledger(store, NodeKeys.load(folder.node_keys).storage_key, far)
-        await books.transact(lambda transaction: asyncio.sleep(0))
         yield books
         await store.close()
 
     async def learn():
         for pool in pools:
             async with ledger(*pool["between"]) as books:
-                epoch = books.state.link.epoch or books.state.sent.epoch
+                state = await books.peek()
+                epoch = state.link.epoch or state.sent.epoch
                 pool["stock"] = {
                     at: (await stored_stream(books, epoch.outbound, at, at + 64)).hex()
                     for at in range(epoch.out_leased, epoch.out_confirmed - 63, 64)

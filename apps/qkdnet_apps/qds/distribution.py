@@ -3,12 +3,14 @@
 import hmac
 import os
 import random
+import warnings
+from collections.abc import Callable
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from qkdnet import KeyClient, KeysUnavailable
+from qkdnet import KeyClient, KeysUnavailable, Status
 from qkdnet._auth.methods import statement
 from qkdnet._service.config import StateError
 from qkdnet._wire import Malformed, decode
@@ -28,6 +30,7 @@ def make_offer(
     verifiers: tuple[str, str],
     parameters: scheme.Parameters,
     count: int,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> Offer:
     if len({signer, *verifiers}) < 3:
         raise StateError("the signer and the two verifiers must be three different SAEs")
@@ -37,6 +40,7 @@ def make_offer(
     # Both pools are checked first, so that a shortage at one wastes nothing of the other.
     statuses = [kme.status(verifier) for verifier in verifiers]
     for verifier, status in zip(verifiers, statuses, strict=True):
+        _require_private(status, warn)
         if (stock := status.stored_key_count * status.key_size) < needed * _KEY_BITS:
             raise KeysUnavailable(
                 f"{count} signatures need {needed * _KEY_BITS:,} bits of key with '{verifier}', "
@@ -75,7 +79,13 @@ def make_offer(
     return offer
 
 
-def make_swap(keyring: Keyring, kme: KeyClient, verifier: str, offer: Offer) -> Swap:
+def make_swap(
+    keyring: Keyring,
+    kme: KeyClient,
+    verifier: str,
+    offer: Offer,
+    warn: Callable[[str], None] = warnings.warn,
+) -> Swap:
     """Takes up an offer. Done again, it gives the same swap: a second would give more away."""
     if verifier not in offer.verifiers:
         raise StateError(f"the offer is for {' and '.join(offer.verifiers)}, not for '{verifier}'")
@@ -83,6 +93,7 @@ def make_swap(keyring: Keyring, kme: KeyClient, verifier: str, offer: Offer) -> 
         if earlier := _earlier_swap(keyring, verifier, offer):
             return earlier
     side = offer.verifiers.index(verifier)
+    _require_private(kme.status(offer.verifiers[1 - side]), warn)
     key_ids = offer.key_ids[side]
     values = _fetch(keyring, kme, offer.signer, key_ids)
     if not hmac.compare_digest(_offer_tag(values[0], offer), offer.tags[side]):
@@ -142,6 +153,22 @@ def accept_swap(keyring: Keyring, kme: KeyClient, verifier: str, swap: Swap) -> 
         keyring.put_batch(batch.model_copy(update={"forwarding_keys": keys}), slots)
         keyring.forget_fetched(swap.sender, [swap.key_id])
     return batch.offer
+
+
+def _require_private(status: Status, warn: Callable[[str], None]) -> None:
+    """A party whose node relayed the other two's key could forge, or repudiate at will."""
+    between = f"between '{status.master_sae_id}' and '{status.slave_sae_id}'"
+    match status.status_extension.get("qkdnet_relays_may_read"):
+        case True:
+            raise Refused(
+                f"a third node could read the key {between}, so signatures would not be safe; "
+                "remove `end_to_end_kem: false` from the network's relay settings"
+            )
+        case None:
+            warn(
+                f"the KME does not say whether a relay can read the key {between}; "
+                "if the third party's node can, these signatures are not safe"
+            )
 
 
 def _earlier_swap(keyring: Keyring, verifier: str, offer: Offer) -> Swap | None:

@@ -10,18 +10,18 @@ from prometheus_client import start_http_server
 from qkdnet._service.config import StateError
 from qkdnet_apps.tunnel.client import Client
 from qkdnet_apps.tunnel.server import Server
-from qkdnet_apps.tunnel.sockets import CHUNK_BYTES, Address, Socket
+from qkdnet_apps.tunnel.sockets import Address, Socket
 
 
 async def listen(end: Client | Server, address: Address, metrics: Address | None) -> None:
     connections: set[asyncio.Task[None]] = set()
 
-    def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(task := asyncio.create_task(end.carry(Socket(reader, writer))))
+    def connected(socket: Socket) -> None:
+        connections.add(task := asyncio.create_task(end.carry(socket)))
         task.add_done_callback(connections.discard)
 
     try:
-        listener = await asyncio.start_server(connected, *address, limit=CHUNK_BYTES, backlog=1024)
+        listener = await Socket.listen(connected, **address._asdict(), backlog=1024)
     except OSError as error:
         raise StateError(f"cannot listen on {address}: {error.strerror}") from None
     fields = {"address": str(Address(*listener.sockets[0].getsockname()[:2]))}

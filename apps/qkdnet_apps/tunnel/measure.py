@@ -77,8 +77,8 @@ class _Handshakes:
         self._keys_left = 0
         self.address = Address("127.0.0.1", 0)
 
-    def arrive(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._arrivals.put_nowait(Socket(reader, writer))
+    def arrive(self, arrival: Socket) -> None:
+        self._arrivals.put_nowait(arrival)
 
     async def sample(self, case: HandshakeCase) -> Sample:
         try:
@@ -166,7 +166,7 @@ async def _start(bench: Bench) -> AsyncIterator[Sampler]:
         listening = socket.create_server(handshakes.address)
         listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, _ETHERNET_SEGMENT_BYTES)
         handshakes.address = Address(*listening.getsockname())
-        with contextlib.closing(await asyncio.start_server(handshakes.arrive, sock=listening)):
+        with contextlib.closing(await Socket.listen(handshakes.arrive, sock=listening)):
             yield handshakes.sample
 
 

@@ -86,8 +86,9 @@ class Server:
             nonlocal is_done
             await stream.send_all()
             await stream.until_both_directions_end()
-            stream.session.send(Frame.DONE)
-            is_done = True
+            if not stream.was_reset:
+                stream.session.send(Frame.DONE)
+                is_done = True
 
         try:
             async with asyncio.TaskGroup() as group:
@@ -108,20 +109,26 @@ class Server:
 
         async def send() -> None:
             nonlocal sent
-            while data := await local.read():
-                session.write(data)
-                sent += len(data)
-                await session.socket.drain()
+            try:
+                while data := await local.read():
+                    session.write(data)
+                    sent += len(data)
+                    await session.socket.drain()
+            except OSError:
+                await session.socket.until_delivered()
+                raise
             with contextlib.suppress(OSError):  # many clients leave without waiting for it
                 session.finish_writing()
 
         async with asyncio.TaskGroup() as group:
             group.create_task(send())
             while data := await session.read():
-                local.write(data)
                 received += len(data)
-                await local.drain()
+                await local.pass_on(data)
             local.finish_writing()
+        if local.has_gone:
+            await session.socket.until_delivered()
+            raise TunnelError(f"{local.peer} has gone")
         local.close()
         session.socket.close()
         self.journal.closed(session.socket.peer, session.mode, sent, received)

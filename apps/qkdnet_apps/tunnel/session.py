@@ -25,6 +25,7 @@ class Frame(enum.IntEnum):
     DONE = 7  # the server has sent and received everything
     NEXT_KEY = 8  # names the client's spare key, for the server to fetch ahead of its handshake
     WAIT = 9  # before READY: the server's reader is too far behind to take another session yet
+    RESET = 10  # the sender's own side was reset; all that came from it has been sent
 
 
 class Phases(defaultdict[str, float]):

@@ -24,7 +24,7 @@ class Stream:
         self._sent = self._received = 0
         self._retiring: dict[Socket, asyncio.Task[None]] = {}
         self._changed = asyncio.Event()
-        self._has_sent_all = self._has_received_all = self.is_over = False
+        self._has_sent_all = self._has_received_all = self.is_over = self.was_reset = False
         self.bytes_sent = self.bytes_received = 0
 
     @property
@@ -51,7 +51,7 @@ class Stream:
         await self._until(lambda: self._has_sent_all and self._has_received_all)
 
     async def send_all(self) -> None:
-        while data := await self._local.read():
+        while data := await self._read_local():
             while data:
                 await self._until(lambda: self._sent < self._allowance)
                 room = self._allowance - self._sent
@@ -61,8 +61,10 @@ class Stream:
                 self.bytes_sent += len(part)
                 self._announce()
                 await self.session.socket.drain()
-        self.session.send(Frame.END)
+        if data is not None:
+            self.session.send(Frame.END)
         self._has_sent_all = True
+        self._pass_on_reset()
         self._announce()
 
     async def receive_all(self, expect_key: Callable[[bytes], object] | None = None) -> None:
@@ -70,10 +72,10 @@ class Stream:
         while True:
             match await self._sessions[0].receive():
                 case Frame.DATA, data if not self._has_received_all:
-                    self._local.write(data)
                     self._received += len(data)
                     self.bytes_received += len(data)
-                    await self._local.drain()
+                    await self._local.pass_on(data)
+                    self._pass_on_reset()
                 case Frame.SWITCH, _:
                     await self._until(lambda: len(self._sessions) > 1)
                     self._retire(self._sessions.popleft().socket)
@@ -83,6 +85,9 @@ class Stream:
                     self._has_received_all = True
                 case Frame.DONE, _ if self._has_received_all:
                     return
+                case Frame.RESET, _:
+                    await self._local.until_delivered()
+                    raise TunnelError("the far side of the tunnel was reset")
                 case Frame.NEXT_KEY, notice if expect_key:
                     expect_key(notice)
                 case kind, _:
@@ -98,6 +103,18 @@ class Stream:
         ):
             (socket.close if cleanly else socket.reset)()
         self._announce()
+
+    async def _read_local(self) -> bytes | None:
+        """None after a reset."""
+        with contextlib.suppress(OSError):
+            return await self._local.read()
+        return None
+
+    def _pass_on_reset(self) -> None:
+        """In a frame, since a reset of the session would overtake the data. The peer hangs up."""
+        if self._local.has_gone and self._has_sent_all and not self.was_reset:
+            self.session.send(Frame.RESET)
+            self.was_reset = True
 
     def _retire(self, socket: Socket) -> None:
         """The peer may not have read all yet, and the kernel soon gives up on a closed socket."""

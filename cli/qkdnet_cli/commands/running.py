@@ -49,7 +49,7 @@ def up(
 def reset(
     node: Annotated[str, typer.Argument(help="The node's name.")], state: State = DEFAULT_STATE
 ) -> None:
-    """Empty a node's pools. This is needed after restoring its store."""
+    """Empty a node's pools. This is needed if its store is damaged."""
     from qkdnet._service.config import StateError
     from qkdnet_cli.layout import effect, node_folder
 

@@ -19,6 +19,7 @@ from qkdnet_cli.deploy.workloads import (
     workloads,
 )
 from qkdnet_cli.layout import LOOPBACK
+from qkdnet_cli.stranding import CONSENT
 
 _HOST_ACCESS = "${PWD:-.}/" + CONTAINER_ACCESS
 _IMAGE = "${QKDNET_IMAGE:-qkdnet:local}"
@@ -35,6 +36,7 @@ def render_compose(
         "build": _build(_relative(source, folder)),
         "pull_policy": "build",
         "command": ["qkdnet", "provision", "--port", str(port), "--seen-as", _HOST_ACCESS],
+        "environment": {CONSENT: f"${{{CONSENT}:-}}"},
         # Root, for the moment it takes to hand each folder to the user who needs it.
         "user": "0:0",
         "cap_drop": ["ALL"],

@@ -12,6 +12,7 @@ from qkdnet_cli.authority import Authority
 from qkdnet_cli.deploy.workloads import SERVICE_USER, redis_bytes, redis_folder, redis_host
 from qkdnet_cli.layout import LOOPBACK, container_layout
 from qkdnet_cli.provisioning import provision
+from qkdnet_cli.stranding import confirm_moves
 from qkdnet_kms.stores.redis import ADVISED_SETTINGS, REQUIRED_SETTINGS
 
 STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.yaml")
@@ -19,6 +20,7 @@ STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.ya
 
 def provision_services(network: Network, state: Path) -> Authority:
     """Fills a folder under `state` for each container."""
+    confirm_moves(network, state, can_read_stores=False)
     layout = container_layout(network, state)
     authority, redis_urls = Authority(layout.authority_folder), {}
     for name in network.nodes:

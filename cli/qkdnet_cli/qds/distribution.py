@@ -15,6 +15,10 @@ app = typer.Typer()
 OwnSae = Annotated[str, typer.Option(help="This party's SAE.")]
 
 
+def _warn(text: str) -> None:
+    typer.echo(f"Warning: {text}.", err=True)
+
+
 @app.command()
 @option_groups(amended=ParameterOptions)
 def parameters(amended: ParameterOptions) -> None:
@@ -44,7 +48,7 @@ def offer(
         KeyClient(**kme.connection(sae)) as client,
         new_file(out) as write,
     ):
-        write(made := make_offer(keyring, client, sae, verifiers, chosen, count))
+        write(made := make_offer(keyring, client, sae, verifiers, chosen, count, _warn))
     print(f"Batch {made.batch} has {count} signing keys. {describe(chosen)}")
     print(f"Send {out} to {' and '.join(verifiers)}, who each run `qds swap` on it.")
 
@@ -68,7 +72,7 @@ def swap(
         KeyClient(**kme.connection(sae)) as client,
         new_file(out) as write,
     ):
-        write(make_swap(keyring, client, sae, taken := Offer.read(file)))
+        write(make_swap(keyring, client, sae, taken := Offer.read(file), _warn))
     (other,) = set(taken.verifiers) - {sae}
     print(f"Batch {taken.batch} is from {taken.signer}. {describe(taken.parameters)}")
     print(f"Send {out} to {other}, and run `qds accept` on the one that {other} sends.")
