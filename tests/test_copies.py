@@ -10,7 +10,7 @@ import pytest
 from harness import LocalNetwork, eventually, keys_of
 from pool_ends import Lost, talk
 from qkdnet_kms.claims import NotFound
-from qkdnet_kms.pool import Shortage
+from qkdnet_kms.issuing import Shortage
 from qkdnet_kms.stores import StoreUnavailable
 
 ENDS = ("alice", "bob")

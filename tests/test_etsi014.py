@@ -48,6 +48,7 @@ def test_status_has_every_field_and_counts_what_is_drawn(alice):
         "max_key_size": 65_536,
         "min_key_size": 64,
         "max_SAE_ID_count": 0,
+        "status_extension": {"qkdnet_idempotency_key_seconds": 60, "qkdnet_relays_may_read": False},
     }
     alice.get("enc_keys?number=3&size=512")
     assert alice.get("status").json()["stored_key_count"] == stored - 6

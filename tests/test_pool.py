@@ -17,10 +17,12 @@ from qkdnet._protocol.keys import VerifiedKey
 from qkdnet._service.config import StateError
 from qkdnet_kms.agreement import divide
 from qkdnet_kms.claims import NotFound, NotYours
-from qkdnet_kms.expiry import steady_clock
+from qkdnet_kms.clock import PairClock
+from qkdnet_kms.issuing import Shortage
 from qkdnet_kms.key_id import key_ids
+from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.masking import masked
-from qkdnet_kms.pool import NewEpoch, Shortage
+from qkdnet_kms.pool import NewEpoch
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.state import Mask
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
@@ -209,11 +211,11 @@ async def test_each_key_expires_by_its_own_time(store, cause):
     pair = Pair(store, key_ttl_s=160)
     await pair.fill()
     usual, ahead = pair.link, 86_400 * (cause != "a long life")
-    pair.bob.link = link(key_ttl_s=160 if ahead else 31_000_000)
+    pair.alice.link = link(key_ttl_s=160 if ahead else 31_000_000)
     pair.now += ahead
     early = await pair.draw(2)
     await pair.sync()
-    pair.bob.link = usual
+    pair.alice.link = usual
     pair.now -= ahead
     later = await pair.draw(3)
     await pair.sync()
@@ -227,10 +229,40 @@ async def test_each_key_expires_by_its_own_time(store, cause):
         assert await pair.fetch(early[1:]) == early[1:]
 
 
-def test_setting_the_clock_forward_does_not_age_a_running_nodes_keys(monkeypatch):
-    clock, tomorrow = steady_clock(), time.time() + 86_400
-    monkeypatch.setattr(time, "time", lambda: tomorrow)
-    assert tomorrow - clock() == pytest.approx(86_400, abs=600)
+async def test_a_key_keeps_the_lifetime_that_it_was_issued_with_however_late_that_is_heard(store):
+    pair, keys = Pair(store), {}
+    await pair.fill()
+    for ttl in (1600, 16, 160):
+        pair.alice.link = pair.link = link(key_ttl_s=ttl)
+        keys[ttl] = await pair.draw(2)
+    pair.link = link(key_ttl_s=1)
+    pair.restart("alice", "bob")
+    await pair.sync()
+    start = pair.now
+    for ttl, (first, second) in sorted(keys.items()):
+        pair.now = start + ttl - 1
+        await pair.bob.sweep()
+        assert await pair.fetch([first]) == [first]
+        pair.now = start + ttl * 17 / 16
+        await pair.bob.sweep()
+        with pytest.raises(NotFound):
+            await pair.fetch([second])
+
+
+@pytest.mark.parametrize("step", [86_400, -86_400])
+async def test_a_step_of_the_systems_clock_ages_no_key_before_or_after_a_restart(store, step):
+    error = 0
+
+    def start():
+        return PairClock(books := Ledger(store, b"key", "peer"), lambda: time.time() + error), books
+
+    clock, books = start()
+    await books.load()
+    before, error = clock(), step
+    await clock.record_steps()
+    restarted, books = start()
+    await books.load()
+    assert [clock(), restarted()] == pytest.approx([before, before], abs=600)
 
 
 async def test_masks_are_kept_only_while_their_keys_may_be_fetched(pair):

@@ -12,8 +12,9 @@ from history import History
 from pool_ends import Lost, talk
 from qkdnet._protocol.keys import SecretKey
 from qkdnet_kms.claims import NotFound
+from qkdnet_kms.issuing import Shortage
 from qkdnet_kms.ledger import Ledger
-from qkdnet_kms.pool import Pool, Shortage
+from qkdnet_kms.pool import Pool
 from qkdnet_kms.reserve import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
 from simulation.clock import simulate
@@ -63,7 +64,7 @@ class World:
 
     async def run(self, steps, judged=True):
         for _ in range(steps):
-            callers = [self.draw, self.draw, self.fetch, self.fetch, self.sweep]
+            callers = [self.draw, self.draw, self.fetch, self.fetch, self.sweep, self.return_lease]
             tasks = [self.round, *self.chance.choices(callers, k=4)]
             self.chance.shuffle(tasks)
             await asyncio.gather(*(self.surviving(task()) for task in tasks))
@@ -133,6 +134,9 @@ class World:
         else:
             for key in keys:
                 self.history.fetched(key.id, key.value)
+
+    async def return_lease(self):
+        await self.pools[self.chance.choice([*PEER])].issuer.return_lease()
 
     async def sweep(self):
         await self.pools[self.chance.choice([*PEER])].sweep()
@@ -222,7 +226,7 @@ def test_the_promises_hold_through_a_crash_at_every_write(seed):
     ],
 )
 def test_the_checker_catches_a_broken_store(monkeypatch, disk, complaints):
-    for module in ("pool", "claims"):  # masks would keep even such a store from repeating a key
+    for module in ("issuing", "claims"):  # masks would keep even such a store from repeating a key
         monkeypatch.setattr(f"qkdnet_kms.{module}.masked", lambda key, position, data: data)
     found = []
     for seed in range(20):

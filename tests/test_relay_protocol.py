@@ -15,8 +15,8 @@ from qkdnet._service.config import NodeConfig, NodeKeys
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import node_folder, process_layout
 from qkdnet_cli.provisioning import provision
+from qkdnet_kms.issuing import Shortage
 from qkdnet_kms.pairs import Pairs
-from qkdnet_kms.pool import Shortage
 from qkdnet_kms.stores.sqlite import SqliteStore
 from qkdnet_node.directory import Directory
 from qkdnet_node.mesh.courier import Courier, Undelivered

@@ -166,33 +166,41 @@ async def test_a_damaged_pool_holds_up_neither_the_others_nor_a_reset(tmp_path, 
     await store.close()
 
 
-@pytest.mark.parametrize("change", ["renamed", "moved"])
+@pytest.mark.parametrize("change", ["node renamed", "both renamed", "SAE moved"])
 def test_a_start_that_would_strand_keys_says_so_and_asks(tmp_path, monkeypatch, change):
     before = two_nodes(pace="manual")
     before["nodes"]["bob"]["saes"].append("spare")
-    after = json.loads(
-        json.dumps(before).replace('"bob"', '"Bob"' if change == "renamed" else '"bob"')
-    )
-    if change == "moved":
+    old, new = {"node renamed": ('bob"', 'Bob"'), "both renamed": ("bob", "Bob")}.get(change, "aa")
+    after = json.loads(json.dumps(before).replace(old, new))
+    if change == "SAE moved":
         after["nodes"]["alice"]["saes"].append(after["nodes"]["bob"]["saes"].pop(0))
-    for settings in (after, before):  # while no key has been issued, there is nothing to ask
-        with LocalNetwork(tmp_path, settings) as network:
-            pass
-    with network:
+    with LocalNetwork(tmp_path, before) as network:
         network.exchange(bits=10_000)
+        network.fetch(network.draw())
+    with LocalNetwork(tmp_path, after):  # no key waits, so there is nothing to ask
+        pass
+    with LocalNetwork(tmp_path, before) as network:
+        eventually(lambda: network.exchange(bits=10_000)["stored_bits"])
         pending = network.draw()
 
     (tmp_path / "after.json").write_text(json.dumps(after))
     command = ("up", "after.json", "--state", network.state, "--port", 0)
     refusal = qkdnet(*command, cwd=tmp_path, stdin=subprocess.DEVNULL)
     assert refusal.returncode == 2
-    assert re.search(r"'bob-app' moves from node 'bob'.* bits of key.*STRAND_KEYS", refusal.stderr)
+    assert re.search(r"'bob-app' .* node 'bob'.* Up to 256 bits.*STRAND_KEYS", refusal.stderr)
     with network:
         assert network.fetch(pending) == pending
 
     monkeypatch.setenv("QKDNET_STRAND_KEYS", "1")
     with LocalNetwork(tmp_path, after) as network:
-        assert (
-            network.home("bob-app")
-            == network.endpoints["nodes"]["Bob" if change == "renamed" else "alice"]
-        )
+        assert network.endpoints["nodes"].keys() == after["nodes"].keys()
+
+
+def test_an_ordinary_stop_wastes_no_key(tmp_path):
+    with LocalNetwork(tmp_path, two_nodes(pace="manual")) as network:
+        network.exchange(bits=100_000)
+        pending, stock = network.draw(number=3), network.stock()
+    with network:
+        assert network.stock() == stock
+        keys = pending | network.draw(number=stock)
+        assert network.fetch(keys) == keys

@@ -11,6 +11,7 @@ import typer
 
 from qkdnet._network.model import Network
 from qkdnet._service.config import ManagerConfig, NodeConfig, NodeKeys, ServiceFolder, StateError
+from qkdnet._service.identity import demonstration_sae
 from qkdnet_cli.layout import node_folder
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.state import PairState
@@ -26,24 +27,19 @@ def confirm_moves(network: Network, state: Path, *, can_read_stores: bool) -> No
         before = NodeConfig.load(node_folder(state, nodes[0]).config).homes.saes
     except StateError:  # no earlier start, or none that could have served a key
         return
-    moves = [
-        (sae, before[sae], name)
-        for name, node in network.nodes.items()
-        for sae in node.saes
-        if before.get(sae, name) != name
-    ]
+    moves = _moves(before, nodes, network)
     if not moves or os.environ.get(CONSENT) == "1":
         return
     amount = "Any keys"
     if can_read_stores:
-        pairs = {frozenset((old, other)) for (_, old, _), other in itertools.product(moves, nodes)}
+        pairs = {frozenset((old, other)) for old, other in itertools.product(moves.values(), nodes)}
         with contextlib.suppress(StateError, StoreUnavailable):
             if not (waiting := asyncio.run(_waiting_bytes(state, pairs))):
                 return
             amount = f"Up to {8 * waiting:,} bits of key"
-    named = [f"SAE '{sae}' moves from node '{old}' to '{new}'" for sae, old, new in moves]
+    named = list(moves)
     if len(named) > _MOST_NAMED:
-        named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED} more move"]
+        named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED} more change"]
     warning = f"{'; '.join(named)}. {amount}, issued and not yet fetched, would be stranded."
     if not (sys.stdin.isatty() and typer.confirm(f"{warning}\nStart anyway?", err=True)):
         raise StateError(
@@ -52,8 +48,24 @@ def confirm_moves(network: Network, state: Path, *, can_read_stores: bool) -> No
         )
 
 
+def _moves(before: dict[str, str], nodes: list[str], network: Network) -> dict[str, str]:
+    """Each in words, with its earlier node. A name that goes as another comes may be renamed."""
+    now = {sae: name for name, node in network.nodes.items() for sae in node.saes}
+    has_new_node = bool(network.nodes.keys() - set(nodes))
+    with_new_saes = {name for sae, name in now.items() if sae not in before}
+    moves = {}
+    for sae, old in before.items():
+        if now.get(sae, old) != old:
+            moves[f"SAE '{sae}' moves from node '{old}' to '{now[sae]}'"] = old
+        elif sae not in now and sae != demonstration_sae(old):
+            is_replaced = old in with_new_saes if old in network.nodes else has_new_node
+            if is_replaced:
+                moves[f"SAE '{sae}' of node '{old}' is renamed or replaced"] = old
+    return moves
+
+
 async def _waiting_bytes(state: Path, pairs: set[frozenset[str]]) -> int:
-    """An upper bound, since a node stores how much it took to issue, and not how much it issued."""
+    """Of all the pairs' SAEs. After a crash, it includes the key that was lost from memory."""
     total = 0
     for pair in pairs:
         for near, far in {(min(pair), max(pair)), (max(pair), min(pair))}:

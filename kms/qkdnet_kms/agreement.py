@@ -7,7 +7,7 @@ from qkdnet_kms.expiry import Expiry
 from qkdnet_kms.ledger import Transaction
 from qkdnet_kms.masking import close_masks, forget_spent_masks
 from qkdnet_kms.reserve import spend_up_to
-from qkdnet_kms.state import Epoch
+from qkdnet_kms.state import Epoch, Lifetime
 from qkdnet_kms.stream import Span, Stream
 
 
@@ -31,6 +31,7 @@ class Report(msgspec.Struct, frozen=True):
     out_mask: bytes
     open_masks: list[bytes]
     wants_mask: bool
+    out_lifetimes: list[Lifetime]
     out_stored: Count
     in_stored: Count
     out_leased: Count
@@ -103,7 +104,9 @@ async def settle(transaction: Transaction, epoch: Epoch, peer: Report, expiry: E
     epoch.reserve_stored = min(epoch.reserve_stored, peer.reserve_stored)
     await spend_up_to(transaction, epoch, max(epoch.reserve_spent, peer.reserve_spent))
     epoch.out_cleared = peer.in_cleared
-    expiry.schedule(epoch, min(peer.out_issued, epoch.in_stored))
+    expiry.schedule(epoch, min(peer.out_issued, epoch.in_stored), peer.out_lifetimes)
+    applied = sum(later.start <= peer.in_issued for later in epoch.out_lifetimes[1:])
+    epoch.out_lifetimes = epoch.out_lifetimes[applied:]
     close_masks(epoch, but=peer.out_mask, at=epoch.in_issued)
     forget_spent_masks(epoch)
     # Other bytes will take the dropped ones' places, and a copy with these must not honour them.

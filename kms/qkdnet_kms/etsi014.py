@@ -47,7 +47,7 @@ def etsi014_router(kme: Kme) -> APIRouter:
     async def get_status(slave_SAE_ID: str, request: Request) -> formats.Status:
         master = await local_sae(request)
         home = kme.home_of(slave_SAE_ID, master)
-        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in await kme.stock_bits(home))
+        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in kme.stock_bits(home))
         return formats.Status(
             source_KME_ID=kme.node,
             target_KME_ID=home,

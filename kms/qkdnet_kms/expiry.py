@@ -1,14 +1,13 @@
 """Frees what nobody will fetch: unclaimed keys past their time, and the rows of ended epochs."""
 
 import math
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from qkdnet_kms.ledger import Transaction
 from qkdnet_kms.masking import forget_spent_masks
 from qkdnet_kms.receipts import RECEIPTS
-from qkdnet_kms.state import Epoch, Issued, Lane, PairState
+from qkdnet_kms.state import Epoch, Issued, Lane, Lifetime, PairState
 from qkdnet_kms.stream import PAGE_BYTES, Span, Stream
 
 # Deadlines are rounded up to this share of the TTL, which bounds how many are kept.
@@ -16,22 +15,23 @@ _GRAIN = 1 / 16
 _MOST_BYTES_PER_SWEEP = 1024 * PAGE_BYTES
 
 
-def steady_clock() -> Callable[[], float]:
-    """The time of day, but for any change to the system's clock from now on."""
-    offset = time.time() - time.monotonic()
-    return lambda: offset + time.monotonic()
-
-
 @dataclass(frozen=True)
 class Expiry:
     now: float
     ttl: float
 
-    def schedule(self, epoch: Epoch, position: int) -> None:
-        """All below `position` was issued by now."""
+    def schedule(self, epoch: Epoch, position: int, lifetimes: Sequence[Lifetime] = ()) -> None:
+        """All below `position` was issued by now, with the `lifetimes` that its issuer names."""
+        ttl = self.ttl
+        for lifetime in lifetimes:
+            self._add(epoch, min(position, lifetime.start), ttl)
+            ttl = lifetime.ttl
+        self._add(epoch, position, ttl)
+
+    def _add(self, epoch: Epoch, position: int, ttl: float) -> None:
         if position <= epoch.in_issued:
             return
-        keys = Issued(epoch.in_issued, position, self._deadline(self.ttl), self.ttl)
+        keys = Issued(epoch.in_issued, position, self._deadline(ttl), ttl)
         if epoch.unexpired and epoch.unexpired[-1].deadline == keys.deadline:
             keys.start = epoch.unexpired.pop().start
         epoch.unexpired.append(keys)

@@ -12,10 +12,10 @@ from qkdnet._service.identity import DEMONSTRATION_PREFIX
 from qkdnet._service.web import Refusal
 from qkdnet_kms import etsi014_formats as formats
 from qkdnet_kms.claims import NotFound, NotYours
+from qkdnet_kms.issuing import Backlog, Shortage, TooLarge
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.metrics import KEYS_SERVED
 from qkdnet_kms.pairs import Pairs
-from qkdnet_kms.pool import Backlog, Shortage, TooLarge
 from qkdnet_kms.quota import Quotas
 from qkdnet_kms.stores import StoreUnavailable
 
@@ -63,15 +63,14 @@ class Kme:
         relay = self.pairs.relay
         return node != self.node and relay.max_hops > 1 and not relay.end_to_end_kem
 
-    async def stock_bits(self, node: str) -> tuple[int, int]:
+    def stock_bits(self, node: str) -> tuple[int, int]:
         """What one request can have now, and the most that there can be."""
-        await self._first_talk(node)
         pair = self.pairs.open.get(node)
-        link = pair.link.status() if pair and pair.link else None
-        relayed = pair.sent.status().available_bits if pair else 0
-        if link and link.available_bits >= formats.DEFAULT_KEY_BITS:
-            return max(link.available_bits, relayed), link.capacity_bits
-        capacity = link.capacity_bits if link else self.pairs.relay.stock_max_bits
+        link = pair.link if pair else None
+        relayed = pair.sent.bits_on_request() if pair else 0
+        capacity = link.status().capacity_bits if link else self.pairs.relay.stock_max_bits
+        if link and (direct := link.bits_on_request()) >= formats.DEFAULT_KEY_BITS:
+            return max(direct, relayed), capacity
         return relayed + (self.relays.bits_on_offer(node) or 0), capacity
 
     async def issue(self, master: str, slave: str, number: int, size: int) -> list[ServedKey]:
@@ -103,7 +102,8 @@ class Kme:
     ) -> list[ServedKey]:
         pair = self.pairs[home]
         if pair.link:
-            await self._first_talk(home)
+            while pair.link.expects_talk:  # noqa: ASYNC110 - it ends by time too
+                await asyncio.sleep(0.02)
             try:
                 return await pair.link.issue(master, slave, count, size)
             except Backlog:
@@ -112,11 +112,6 @@ class Kme:
                 if pair.sent.stock() < count * size and self.relays.bits_on_offer(home) is None:
                     raise type(shortage)(f"{shortage}; there is no other route") from None
         return await self.relays.issue(home, master, slave, count, size)
-
-    async def _first_talk(self, node: str) -> None:
-        pool = self.pairs.link_pools.get(node)
-        while pool and pool.expects_talk:  # noqa: ASYNC110 - it ends by time too
-            await asyncio.sleep(0.02)
 
 
 def _check_amount(number: int, size: int) -> None:

@@ -120,6 +120,9 @@ class Ledger:
             self._runner = asyncio.create_task(self._drain())
         return await result
 
+    async def load(self) -> None:
+        await self.transact(_nothing)
+
     async def peek(self) -> PairState:
         """For a process that does not own the pool. It writes nothing."""
         (row,) = await self._store.read(self._pool, [STATE_ROW])
@@ -231,6 +234,10 @@ async def _outcome(work: Work[T], transaction: Transaction) -> T | Declined:
         return await work(transaction)
     except Declined as refusal:
         return refusal
+
+
+async def _nothing(transaction: Transaction) -> None:
+    pass
 
 
 async def _forget_keys(transaction: Transaction) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from qkdnet._network.model import Link, Relay
+from qkdnet_kms.clock import PairClock
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.receipts import Receipts
@@ -30,6 +31,7 @@ class Pair:
     received: Pool[RelayLimits]  # relayed from the other node, and issued there
     receipts: Receipts
     ledger: Ledger
+    clock: PairClock
 
     @property
     def has_key(self) -> bool:
@@ -37,7 +39,13 @@ class Pair:
 
     async def sweep(self) -> None:
         await self.sent.sweep()
+        await self.clock.record_steps()
         await self.receipts.sweep()
+
+    async def return_leases(self) -> None:
+        if self.link:
+            await self.link.issuer.return_lease()
+        await self.sent.issuer.return_lease()
 
     async def reset(self) -> None:
         await self.ledger.erase()
@@ -62,6 +70,7 @@ class Pairs:
     def __getitem__(self, node: str) -> Pair:
         if node not in self.open:
             ledger, relay = Ledger(self._store, self._storage_key, node), self.relay
+            clock = PairClock(ledger, self._clock)
             # A pool's cap is for its two ends together, and a relayed pool has key at one.
             limits = RelayLimits(
                 f"relay with {node}",
@@ -70,11 +79,12 @@ class Pairs:
                 relay.key_ttl_s,
             )
             self.open[node] = Pair(
-                Pool(ledger, self._links[node], self._clock) if node in self._links else None,
-                Pool(ledger, limits, self._clock, "sent"),
-                Pool(ledger, limits, self._clock, "received"),
-                Receipts(ledger, self._clock),
+                Pool(ledger, self._links[node], clock) if node in self._links else None,
+                Pool(ledger, limits, clock, "sent"),
+                Pool(ledger, limits, clock, "received"),
+                Receipts(ledger, clock),
                 ledger,
+                clock,
             )
         return self.open[node]
 

@@ -1,14 +1,11 @@
 """One node's end of the key that it shares with a peer. docs/keys.md states its promises."""
 
-import asyncio
 import io
 import logging
-import math
 import os
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -18,62 +15,23 @@ from qkdnet._wire import Malformed, decode
 from qkdnet_kms.agreement import Placement, Report, divide, settle
 from qkdnet_kms.claims import claim
 from qkdnet_kms.expiry import Expiry
-from qkdnet_kms.key_id import ServedKey, key_ids
-from qkdnet_kms.ledger import Declined, Ledger, Transaction
-from qkdnet_kms.masking import NewMask, masked
+from qkdnet_kms.issuing import Issuer, Limits
+from qkdnet_kms.key_id import ServedKey
+from qkdnet_kms.ledger import Ledger, Transaction
+from qkdnet_kms.masking import NewMask
 from qkdnet_kms.reserve import OutOfStep, Reserve
-from qkdnet_kms.state import Epoch, Lane, LaneName, Mask
+from qkdnet_kms.state import Epoch, LaneName, Mask
 from qkdnet_kms.stores import Damaged
 from qkdnet_kms.stream import Span, Stream
 
-# A crash wastes what was leased beyond the need, so that is kept to a small part of the stock. It
-# grows to the second figure only while leases run out in quick succession.
-_SPARE_LEASE_BYTES, _MOST_SPARE_LEASE_BYTES = 32_768, 262_144
-_SHORT_LEASE_SECONDS = 0.5
 _MOST_RETIRED_EPOCHS = 8
 _SECONDS_TO_FIRST_TALK = 5.0
-
-
-class Shortage(Declined):
-    """The keys cannot be issued now."""
-
-
-class TooLarge(Shortage):
-    """Nor will waiting help."""
-
-
-class Backlog(Shortage):
-    """Nor will more key help."""
-
-
-@dataclass
-class _Lease:
-    """Outbound bytes that have left the store and are not yet issued."""
-
-    epoch_id: bytes = b""
-    position: int = 0
-    data: bytearray = field(default_factory=bytearray, repr=False)
 
 
 class NewEpoch(NamedTuple):
     id: bytes
     id_key: bytes
     reserve: bytes
-
-
-class Limits(Protocol):
-    """A link's settings, or the relay's."""
-
-    @property
-    def id(self) -> str: ...
-    @property
-    def pool_max_bits(self) -> int: ...
-    @property
-    def unclaimed_max_bits(self) -> int: ...
-    @property
-    def auth_reserve_bits(self) -> int: ...
-    @property
-    def key_ttl_s(self) -> float: ...
 
 
 L = TypeVar("L", bound=Limits)
@@ -87,35 +45,18 @@ class Pool(Generic[L]):
         clock: Callable[[], float] = time.time,
         lane: LaneName = "link",
     ) -> None:
-        self.link, self._lane_name = link, lane
+        self.link = link
         self._ledger, self._clock = ledger, clock
         self.reserve = Reserve(ledger)
-        self._masks: dict[bytes, Mask] = {}  # the one in use, and the next
-        self._talk_due = clock() + _SECONDS_TO_FIRST_TALK
-        self._lease = _Lease()
-        self._leasing = asyncio.Lock()
-        self._spare_bytes, self._leased_at = _SPARE_LEASE_BYTES, -math.inf
+        self.issuer = Issuer(ledger, lane, lambda: self.link, clock)
+        self._lane = self.issuer.lane
+        self._talk_due = time.monotonic() + _SECONDS_TO_FIRST_TALK
 
     # Serving applications
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         """`count` keys of `size` bytes, or `Shortage` and none."""
-        needed = count * size
-        async with self._leasing:
-            if not self._ledger.is_loaded and len(self._lease.data) < needed:
-                await self.report()
-            epoch = self._require_stock(self._lane().epoch, needed)
-            while self._lease.epoch_id != epoch.id or len(self._lease.data) < needed:
-                leased = await self._ledger.transact(lambda t: self._extend_lease(t, needed))
-                self._lease.data += leased
-                epoch = self._require_stock(self._lane().epoch, needed)
-
-            lease, mask = self._lease, self._masks[epoch.out_mask]
-            ids = key_ids(mask, master, slave).name(lease.position, size, count)
-            data = masked(mask.stream_key, lease.position, bytes(lease.data[:needed]))
-            del lease.data[:needed]
-            lease.position += needed
-        return list(map(ServedKey, ids, [data[at : at + size] for at in range(0, needed, size)]))
+        return await self.issuer.issue(master, slave, count, size)
 
     async def claim(
         self, master: str, slave: str, ids: Sequence[str], neighbours: Collection[str]
@@ -130,9 +71,9 @@ class Pool(Generic[L]):
         lane = self._lane()
         epoch = lane.epoch or Epoch(b"")
         return PoolStatus(
-            available_bits=8 * self._issuable(epoch) if self._has_mask(epoch) else 0,
-            capacity_bits=8 * self._capacity,
-            unclaimed_bits=8 * (self._issued(epoch) - epoch.out_cleared),
+            available_bits=8 * self.issuer.issuable(epoch) if self.issuer.has_mask(epoch) else 0,
+            capacity_bits=8 * self.issuer.capacity,
+            unclaimed_bits=8 * (self.issuer.issued(epoch) - epoch.out_cleared),
             deposited_bits=8 * lane.deposited,
             discarded_bits=8 * lane.discarded,
             expired_bits=8 * lane.expired,
@@ -143,13 +84,15 @@ class Pool(Generic[L]):
 
     def stock(self) -> int:
         epoch = self._lane().epoch
-        return epoch.out_stored - self._issued(epoch) if epoch else 0
+        return epoch.out_stored - self.issuer.issued(epoch) if epoch else 0
 
     def place(self, size: int, peer_stock: int, reserve_left: int, *, level: bool) -> bytes:
         """The sender's decision on a block of `size` bytes. The reserve is refilled first."""
         epoch = self._lane().epoch or Epoch(b"")
         refill = min(size, max(0, self.link.auth_reserve_bits // 8 - reserve_left))
-        own, peers = divide(size - refill, (self.stock(), peer_stock), self._capacity, level=level)
+        own, peers = divide(
+            size - refill, (self.stock(), peer_stock), self.issuer.capacity, level=level
+        )
         starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
         spans = (
             Span(at, at + share) for at, share in zip(starts, (refill, own, peers), strict=True)
@@ -157,7 +100,7 @@ class Pool(Generic[L]):
         return msgspec.msgpack.encode(Placement(epoch.id, epoch.block, os.urandom(8), *spans))
 
     def place_all_here(self, size: int) -> bytes:
-        return self.place(size, peer_stock=self._capacity, reserve_left=0, level=False)
+        return self.place(size, peer_stock=self.issuer.capacity, reserve_left=0, level=False)
 
     async def deposit(self, key: SecretKey, placement: bytes, *, as_sender: bool) -> int:
         """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending."""
@@ -219,7 +162,7 @@ class Pool(Generic[L]):
                 epoch.is_over = True
                 return False
             # The peer has stored the next mask, so it will honour keys that are issued under it.
-            newest = next(reversed(self._masks), None)
+            newest = self.issuer.newest_mask
             if newest in peer.open_masks and newest != epoch.out_mask:
                 epoch.out_mask, epoch.wants_mask = newest, False
             dropped = await settle(transaction, epoch, peer, self._expiry())
@@ -251,7 +194,7 @@ class Pool(Generic[L]):
             if peer_has_it:
                 epoch.out_mask = new.outbound.id
 
-        self._keep_mask(new.outbound)
+        self.issuer.keep_mask(new.outbound)
         await self._ledger.transact(store)
         self.reserve.stream_key = new.reserve_key
 
@@ -272,34 +215,18 @@ class Pool(Generic[L]):
             transaction.state.has_stale_rows = True
             await Stream(transaction, lane.epoch.reserve).write(0, new.reserve)
 
-        self._keep_mask(Mask(new.id, new.id_key))
+        self.issuer.keep_mask(Mask(new.id, new.id_key))
         await self._ledger.transact(begin)
         self.reserve.stream_key = b""
 
     async def sweep(self) -> None:
         """Also reports damage that a request has met, in rows that a sweep may never read."""
         if not self._ledger.is_loaded:
-            await self.report()
+            await self._ledger.load()
         while (expiry := self._expiry()).is_due(self._ledger.state):
             await self._ledger.transact(expiry.sweep)
         if self._ledger.damage:
             raise Damaged(self._ledger.damage)
-
-    async def discard_stock_from_before(self, revocations: int) -> None:
-        """It counts as issued, so the peer's copy expires like a key that nobody fetched."""
-
-        async def discard(transaction: Transaction) -> None:
-            lane = self._lane(transaction)
-            if epoch := lane.epoch:
-                stock = Span(epoch.out_leased, epoch.out_confirmed)
-                await Stream(transaction, epoch.outbound).erase([stock])
-                epoch.out_leased = stock.end
-            lane.revocations = revocations
-
-        if self._lane().revocations < revocations:
-            async with self._leasing:
-                self._lease = _Lease()
-                await self._ledger.transact(discard)
 
     @property
     def has_epoch(self) -> bool:
@@ -309,83 +236,19 @@ class Pool(Generic[L]):
     def expects_talk(self) -> bool:
         """Just after a start, a request does better to wait than to be refused."""
         epoch = self._lane().epoch
-        return bool(epoch and epoch.out_mask not in self._masks and self._clock() < self._talk_due)
+        is_silent = epoch and not epoch.is_over and not self.issuer.has_mask(epoch)
+        return bool(is_silent) and time.monotonic() < self._talk_due
 
-    def _has_mask(self, epoch: Epoch) -> bool:
-        return epoch.out_mask in self._masks and not epoch.is_over
+    def bits_on_request(self) -> int:
+        """With those that a request would wait for the first talk to have."""
+        epoch = self._lane().epoch
+        if epoch and self.expects_talk:
+            return 8 * self.issuer.issuable(epoch)
+        return self.status().available_bits
 
     def _report(self, epoch: Epoch) -> Report:
-        """Within a transaction. It gives up another process's mask, which stops that one too."""
-        if epoch.out_mask not in self._masks:
-            epoch.out_mask, epoch.wants_mask = b"", True
-            self._lease = _Lease()  # it may be from another history than the store's
-        return Report.of(epoch, self._issued(epoch))
-
-    def _keep_mask(self, new: Mask) -> None:
-        in_use = epoch.out_mask if (epoch := self._lane().epoch) else None
-        self._masks = {m.id: m for m in self._masks.values() if m.id == in_use} | {new.id: new}
-
-    def _lane(self, transaction: Transaction | None = None) -> Lane:
-        """As last committed, or as the transaction has it."""
-        lane: Lane = getattr((transaction or self._ledger).state, self._lane_name)
-        return lane
-
-    @property
-    def _capacity(self) -> int:
-        return self.link.pool_max_bits // 16
+        self.issuer.take_over(epoch)
+        return Report.of(epoch, self.issuer.issued(epoch))
 
     def _expiry(self) -> Expiry:
         return Expiry(self._clock(), self.link.key_ttl_s)
-
-    def _issued(self, epoch: Epoch) -> int:
-        """Nothing below this will be issued again. After a restart it skips the lost lease."""
-        return self._lease.position if self._lease.epoch_id == epoch.id else epoch.out_leased
-
-    def _available(self, epoch: Epoch) -> int:
-        return epoch.out_confirmed - self._issued(epoch)
-
-    def _room_for_unclaimed(self, epoch: Epoch) -> int:
-        return max(0, self.link.unclaimed_max_bits // 8 - self._issued(epoch) + epoch.out_cleared)
-
-    def _issuable(self, epoch: Epoch) -> int:
-        return min(self._available(epoch), self._room_for_unclaimed(epoch))
-
-    def _require_stock(self, epoch: Epoch | None, needed: int) -> Epoch:
-        available = self._available(epoch) if epoch else 0
-        if needed > max(self._capacity, available) or 8 * needed > self.link.unclaimed_max_bits:
-            raise TooLarge(
-                f"{8 * needed} bits are more than this end of the pool can ever issue at once; "
-                "ask for fewer, or raise pool_max_bits or unclaimed_max_bits"
-            )
-        if epoch and needed > self._room_for_unclaimed(epoch):
-            raise Backlog("too many issued keys await their slave; they must be fetched or expire")
-        if epoch is None or needed > available:
-            raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
-        if not self._has_mask(epoch):
-            raise Shortage(
-                "after a start or a restore, a node issues no stored key "
-                "until it has talked to the node at the pool's other end"
-            )
-        return epoch
-
-    async def _extend_lease(self, transaction: Transaction, needed: int) -> bytes:
-        epoch, lease = self._lane(transaction).epoch, self._lease
-        if epoch and (epoch.id, epoch.out_leased) != (
-            lease.epoch_id,
-            lease.position + len(lease.data),
-        ):
-            self._lease = lease = _Lease(epoch.id, epoch.out_leased)
-        epoch = self._require_stock(epoch, needed)
-        is_busy = self._clock() - self._leased_at < _SHORT_LEASE_SECONDS
-        grown = min(2 * self._spare_bytes, _MOST_SPARE_LEASE_BYTES)
-        self._spare_bytes, self._leased_at = grown if is_busy else _SPARE_LEASE_BYTES, self._clock()
-        spare = min(self._spare_bytes, (self._issuable(epoch) - needed) // 8)
-        span = Span(epoch.out_leased, lease.position + needed + spare)
-        stream = Stream(transaction, epoch.outbound)
-        if (found := await stream.read([span])) is None:
-            logging.warning("%s: key is missing from the store; the pool starts anew", self.link.id)
-            epoch.is_over = True
-            return b""
-        await stream.erase([span])
-        epoch.out_leased = span.end
-        return found[0]

@@ -3,9 +3,11 @@
 A pool is two byte streams. A node issues from its outbound stream, which is its peer's inbound one.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+
+from qkdnet._wire import Count
 
 FORMAT_VERSION = 2
 
@@ -32,6 +34,13 @@ class Issued(msgspec.Struct, array_like=True):
     ttl: float
 
 
+class Lifetime(msgspec.Struct, array_like=True, frozen=True):
+    """The `key_ttl_s` of the keys that are issued from a position on."""
+
+    start: Count
+    ttl: Annotated[float, msgspec.Meta(ge=1e-6, le=1e12)]
+
+
 class Epoch(msgspec.Struct):
     """The life of a pool between two losses of a store."""
 
@@ -48,6 +57,7 @@ class Epoch(msgspec.Struct):
     out_cleared: int = 0  # claimed or expired at the peer, by its last report
     out_mask: bytes = b""  # its ID alone: the secrets must not outlive the process
     wants_mask: bool = False
+    out_lifetimes: list[Lifetime] = []  # those that the peer has yet to apply
 
     in_stored: int = 0
     in_confirmed: int = 0
@@ -106,6 +116,7 @@ class PairState(msgspec.Struct):
 
     commits: int = 0  # only rises, so a running node notices a store that went back in time
     has_stale_rows: bool = False
+    clock_steps: float = 0.0  # see clock.py
     link: Lane = msgspec.field(default_factory=Lane)
     sent: Lane = msgspec.field(default_factory=Lane)
     received: Lane = msgspec.field(default_factory=Lane)

@@ -48,6 +48,11 @@ class Stream:
             self._overwrite(piece, present | piece.mask, data[written : written + piece.size])
             written += piece.size
 
+    async def refill(self, start: int, data: bytes) -> None:
+        """A stretch that was taken out."""
+        await self._fetch([Span(start, start + len(data))])
+        await self.write(start, data)
+
     async def read(self, spans: list[Span]) -> list[bytes] | None:
         """None if any byte is missing."""
         await self._fetch(spans)

@@ -53,6 +53,7 @@ async def start(folder: ServiceFolder) -> None:
             *node.chores(),
         ],
     )
+    await node.stop()
 
 
 run_service("node", start)

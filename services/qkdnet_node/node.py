@@ -1,8 +1,10 @@
 """Assembles a node from its folder: pools, links, and the routes behind its TLS port."""
 
 import asyncio
+import contextlib
 import logging
 import signal
+import time
 
 from fastapi import Depends, FastAPI, Request
 
@@ -18,7 +20,6 @@ from qkdnet._service.metrics import serve_metrics
 from qkdnet._service.serving import Work
 from qkdnet._service.web import create_app, find_link, read_json, unrevoked_caller
 from qkdnet_kms.etsi014 import etsi014_router
-from qkdnet_kms.expiry import steady_clock
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.metrics import pool_metrics
 from qkdnet_kms.pairs import Pair, Pairs
@@ -53,7 +54,7 @@ class Node:
             link.receiver if link.sender == config.name else link.sender: link
             for link in self._settings.links.values()
         }
-        self.pairs = Pairs(store, keys.storage_key, links, config.relay, steady_clock())
+        self.pairs = Pairs(store, keys.storage_key, links, config.relay, time.time)
         channel = ServiceClient(config.channel_url, CHANNEL, folder)
         neighbours = {name: self._join(name, keys, channel) for name in links}
         identity_key = keys.secret_keys[IDENTITY_METHOD]
@@ -117,7 +118,14 @@ class Node:
             if pair.has_key:
                 await pair.reset()
         elif not self._config.relay.end_to_end_kem:  # one of them may have relayed the stock
-            await pair.sent.discard_stock_from_before(self._directory.nodes_revoked)
+            await pair.sent.issuer.discard_stock_from_before(self._directory.nodes_revoked)
+
+    async def stop(self) -> None:
+        """If the store is away, the key in memory is wasted, as in a crash."""
+        with contextlib.suppress(StoreUnavailable, TimeoutError):
+            async with asyncio.timeout(1.0):
+                if not self._store.was_replaced():
+                    await asyncio.gather(*(p.return_leases() for p in self.pairs.open.values()))
 
     def chores(self) -> list[Work]:
         """All that the node does unasked."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from qkdnet._network.model import Relay
 from qkdnet._service.control import RouteStatus
 from qkdnet._service.waiting import wait_for_event
+from qkdnet_kms.issuing import Backlog, Shortage, TooLarge
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.ledger import Declined
-from qkdnet_kms.pool import Backlog, Shortage, TooLarge
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node.mesh.courier import Courier, Undelivered
 from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES
