@@ -8,6 +8,7 @@ import time
 import uuid
 
 import pytest
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -363,6 +364,15 @@ async def test_a_pool_takes_only_amplified_key(pair):
         await pair.alice.deposit(
             VerifiedKey(bytes(8), 64), pair.alice.place(8, 0, 0, level=True), as_sender=True
         )
+
+
+@given(st.integers(0, 2**48), st.integers(0, 99), st.binary(max_size=99))
+def test_a_mask_depends_on_the_position_alone_however_a_stream_is_cut(start, cut, data):
+    key, cut = bytes(range(32)), min(cut, len(data))
+    counter = modes.CTR((start // 16).to_bytes(16))
+    whole = Cipher(algorithms.AES(key), counter).encryptor().update(bytes(start % 16) + data)
+    later, earlier = masked(key, start + cut, data[cut:]), masked(key, start, data[:cut])
+    assert earlier + later == whole[start % 16 :]
 
 
 @given(st.integers(0, 2**48 - 8192), st.integers(8, 8192), st.integers(0, 127))

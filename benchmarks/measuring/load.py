@@ -4,6 +4,7 @@ import asyncio
 import gc
 import ssl
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,12 +15,11 @@ import uvloop
 CONNECTIONS = 16
 
 
-def request(path: str, body: bytes | None = None) -> bytes:
+def request(path: str, body: bytes | None = None, *, repeatable: bool = False) -> bytes:
+    headers = "Host: kme\r\n" + (f"Idempotency-Key: {uuid.uuid4()}\r\n" if repeatable else "")
     if body is None:
-        return f"GET {path} HTTP/1.1\r\nHost: kme\r\n\r\n".encode()
-    return (
-        f"POST {path} HTTP/1.1\r\nHost: kme\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
-    )
+        return f"GET {path} HTTP/1.1\r\n{headers}\r\n".encode()
+    return f"POST {path} HTTP/1.1\r\n{headers}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
 @dataclass

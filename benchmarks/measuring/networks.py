@@ -70,6 +70,14 @@ class Bench:
             time.sleep(0.2)
         time.sleep(0.7)  # for the manager's next poll
 
+    def restart(self, node: str) -> None:
+        """At rest. Only after a restart are its keys masked, which costs a little."""
+        self._manager.post(f"/nodes/{node}/outage", json={"seconds": 1}).raise_for_status()
+        time.sleep(2)
+        while not all(s["up"] for s in self._manager.get("/services").raise_for_status().json()):
+            time.sleep(0.2)
+        self.rest()
+
     def burst(self, seconds: float) -> Burst:
         """From rest to rest, so the rounds that are cut short count against it."""
         bits, cpu, started = self.stored_bits(), self.cpu_seconds(), time.monotonic()

@@ -21,6 +21,10 @@ from qkdnet_cli.preflight import choose_ports
 TURNS = 5
 SINGLES, BATCHES, BATCH_KEYS = 12_000, 96, 1024
 ENC_KEYS, DEC_KEYS = "/api/v1/keys/b0/enc_keys", "/api/v1/keys/a0/dec_keys"
+REPEATABLE = {
+    "`dec_keys` with `Idempotency-Key`": (SINGLES, 1),
+    "`dec_keys` with `Idempotency-Key`, 1,024 keys": (BATCHES, BATCH_KEYS),
+}
 BUSY = {
     "`enc_keys` at `pace: max`, blocks of 10⁶": 10**6,
     "`enc_keys` at `pace: max`, blocks of 2·10⁷": FAST_LINK["block_bits"],
@@ -31,7 +35,8 @@ def serving(report: Report) -> None:
     runs: dict[str, list[Load]] = defaultdict(list)
     link_rates: dict[str, list[float]] = defaultdict(list)
     with running(pairs(**FAST_LINK)) as bench, _bare_route(bench) as bare:
-        _stock(bench, TURNS * (5 * SINGLES + BATCHES * BATCH_KEYS))
+        _stock(bench, TURNS * (6 * SINGLES + 2 * BATCHES * BATCH_KEYS))
+        bench.restart("a0")
         for _ in range(TURNS):
             bench.rest()
             turn = {"A bare FastAPI route": load.run(bare, [request("/")] * SINGLES)}
@@ -42,6 +47,8 @@ def serving(report: Report) -> None:
             turn["`enc_keys`, one connection"], turn["`dec_keys`, one connection"] = _both_ends(
                 bench, SINGLES // 10, connections=1
             )
+            for name, amount in REPEATABLE.items():
+                turn[name] = _fetch(bench, _draw(bench, *amount), repeatable=True)
             for name, block_bits in BUSY.items():
                 bench.set_pace("max", block_bits=block_bits)
                 time.sleep(2)
@@ -132,12 +139,15 @@ def _draw(
     return load.run(bench.live.connection("a0"), [text] * requests, connections)
 
 
-def _fetch(bench: Bench, drawn: Load, connections: int = load.CONNECTIONS) -> Load:
+def _fetch(
+    bench: Bench, drawn: Load, connections: int = load.CONNECTIONS, *, repeatable: bool = False
+) -> Load:
     def asking(body: bytes) -> bytes:
         ids = [key["key_ID"] for key in json.loads(body)["keys"]]
         if len(ids) == 1:
-            return request(f"{DEC_KEYS}?key_ID={ids[0]}")
-        return request(DEC_KEYS, json.dumps({"key_IDs": [{"key_ID": i} for i in ids]}).encode())
+            return request(f"{DEC_KEYS}?key_ID={ids[0]}", repeatable=repeatable)
+        wanted = json.dumps({"key_IDs": [{"key_ID": i} for i in ids]}).encode()
+        return request(DEC_KEYS, wanted, repeatable=repeatable)
 
     fetched = load.run(bench.live.connection("b0"), list(map(asking, drawn.bodies)), connections)
     if sorted(fetched.bodies) != sorted(drawn.bodies):

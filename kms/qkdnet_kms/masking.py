@@ -6,9 +6,10 @@ its expansion is XORed into all that is issued under it. The holder of a stream 
 honour those IDs. The issuer keeps it in memory alone, so no copy lets it go on under an old one.
 """
 
+import functools
 from dataclasses import dataclass, field
 
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from qkdnet_kms.state import Epoch, Mask
 
@@ -29,8 +30,15 @@ def masked(stream_key: bytes, position: int, data: bytes) -> bytes:
     if not stream_key:
         return data
     block, offset = divmod(position, _AES_BLOCK_BYTES)
-    cipher = Cipher(algorithms.AES256(stream_key), modes.CTR(block.to_bytes(_AES_BLOCK_BYTES)))
-    return cipher.encryptor().update(bytes(offset) + data)[offset:]
+    cipher = _cipher(stream_key)
+    cipher.reset_nonce(block.to_bytes(_AES_BLOCK_BYTES))
+    return cipher.update(bytes(offset) + data)[offset:]
+
+
+@functools.lru_cache(maxsize=1024)
+def _cipher(stream_key: bytes) -> CipherContext:
+    """Making one costs several times what masking a key does."""
+    return Cipher(algorithms.AES256(stream_key), modes.CTR(bytes(_AES_BLOCK_BYTES))).encryptor()
 
 
 def close_masks(epoch: Epoch, *, but: bytes, at: int) -> None:
