@@ -32,7 +32,7 @@ def confirm_moves(network: Network, state: Path, *, can_read_stores: bool) -> No
         return
     amount = "Any keys"
     if can_read_stores:
-        pairs = {frozenset((old, other)) for old, other in itertools.product(moves.values(), nodes)}
+        pairs = set(itertools.product(moves.values(), nodes))
         with contextlib.suppress(StateError, StoreUnavailable):
             if not (waiting := asyncio.run(_waiting_bytes(state, pairs))):
                 return
@@ -64,15 +64,16 @@ def _moves(before: dict[str, str], nodes: list[str], network: Network) -> dict[s
     return moves
 
 
-async def _waiting_bytes(state: Path, pairs: set[frozenset[str]]) -> int:
+async def _waiting_bytes(state: Path, pairs: set[tuple[str, str]]) -> int:
     """Of all the pairs' SAEs. After a crash, it includes the key that was lost from memory."""
+    ends = pairs | {(far, near) for near, far in pairs}
+    stored = {end: await _stored(state, *end) for end in ends}
     total = 0
-    for pair in pairs:
-        for near, far in {(min(pair), max(pair)), (max(pair), min(pair))}:
-            holder, issuer = await _stored(state, near, far), await _stored(state, far, near)
-            leased = {e.id: e.out_leased for e in (issuer.link.epoch, issuer.sent.epoch) if e}
-            for epoch in (*holder.link.epochs, *holder.received.epochs):
-                total += max(0, leased.get(epoch.id, epoch.in_issued) - epoch.in_cleared)
+    for (near, far), holder in stored.items():
+        issuer = stored[far, near]
+        leased = {e.id: e.out_leased for e in (issuer.link.epoch, issuer.sent.epoch) if e}
+        for epoch in (*holder.link.epochs, *holder.received.epochs):
+            total += max(0, leased.get(epoch.id, epoch.in_issued) - epoch.in_cleared)
     return total
 
 

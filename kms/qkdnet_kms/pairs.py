@@ -93,4 +93,4 @@ class Pairs:
         for node in set(nodes) - self.open.keys():
             if await Ledger(self._store, self._storage_key, node).exists():
                 with contextlib.suppress(Damaged):  # a reset must still reach it
-                    await self[node].sent.report()
+                    await self[node].ledger.load()

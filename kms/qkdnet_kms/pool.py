@@ -172,13 +172,15 @@ class Pool(Generic[L]):
         return await self._ledger.transact(apply)
 
     def _agrees(self, epoch: Epoch, own: Report, peer: Report) -> bool:
-        if own.is_behind(peer) and not epoch.is_over:
+        if epoch.is_over:
+            return False
+        if own.is_behind(peer):
             logging.warning("%s: this node's store was rolled back", self.link.id)
             # Otherwise the keys since the copy are under masks that it does not have.
             if peer.out_mask in own.open_masks:
                 epoch.disown_later_keys()
-        block = own.common_block(peer)
-        if epoch.is_over or block is None or own.is_behind(peer) or peer.is_behind(own):
+            return False
+        if peer.is_behind(own) or (block := own.common_block(peer)) is None:
             return False
         epoch.block = epoch.confirmed_block = block
         return True
