@@ -1,6 +1,7 @@
 """The sampler against Qiskit's circuits, and against a simulation of every pulse."""
 
 import collections
+import contextlib
 import itertools
 import json
 import math
@@ -14,10 +15,13 @@ from qkdnet import SettingsError, load_network
 from qkdnet._physics.expectation import expectation
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import tuned_plan
+from qkdnet._planning.api import link_with
 from qkdnet._planning.simulation import simulate
 from qkdnet._protocol.packing import unpack
 from qkdnet._protocol.quantum import Train
+from qkdnet_channel.circuits import circuit_for
 from qkdnet_channel.fibre import measure
+from qkdnet_channel.photons import design_of
 from qkdnet_kernel import _native
 
 
@@ -153,6 +157,42 @@ def test_a_users_noise_model_acts_in_the_circuits(tmp_path, model, in_key_basis,
             (a, b): cells[0, is_key, a, is_key, 0, b] for a, b in itertools.product((0, 1), (0, 1))
         }
         assert within_five_sigma(count[0, 1] + count[1, 0], sum(count.values()), rate)
+
+
+@pytest.mark.parametrize("eve", [None, "intercept-resend", "cloner"])
+@pytest.mark.parametrize("protocol", ["bb84", "six-state", "b92", "bbm92", "e91"])
+def test_an_error_is_refused_just_if_the_links_circuits_lack_its_gate(protocol, eve):
+    settings = {"backend": "qiskit", "protocol": protocol, "eve": eve}
+    chosen = link(**settings)
+    circuit = circuit_for(design_of(chosen, tuned_plan(chosen), attacked=True), 1)
+    present = {step.label or step.name for step in circuit.data}
+    for gate, qubits in {"id": 1, "ry": 1, "rz": 1, "rx": 1, "h": 1, "cx": 2, "cry": 2}.items():
+        model = noise(pauli_error([("X" * qubits, 0.1), ("I" * qubits, 0.9)]), gate)
+        refusal = pytest.raises(SettingsError, match=f"no circuit of this link has '{gate}'")
+        with contextlib.nullcontext() if gate in present else refusal:
+            link_with(settings, {"noise_model": model})
+
+
+def test_a_file_with_an_error_that_could_never_act_is_refused(tmp_path):
+    model = noise(pauli_error([("X", 0.2), ("I", 0.8)]), "rz").to_dict(serializable=True)
+    described = {"between": ["a", "b"], "backend": "qiskit", "noise_model": model}
+    (tmp_path / "n.json").write_text(
+        json.dumps({"nodes": {"a": {}, "b": {}}, "links": [described]})
+    )
+    with pytest.raises(SettingsError, match="no circuit of this link has 'rz'"):
+        load_network(tmp_path / "n.json")
+
+
+@pytest.mark.parametrize("width", [2, 10])
+def test_the_cloner_and_its_noise_run_in_circuits_of_any_width(width):
+    """At an angle of 0 she disturbs nothing, so every error is the model's."""
+    flips = noise(pauli_error([("IX", 0.2), ("II", 0.8)]), "cry")
+    eve = {"attack": "cloner", "angle_deg": 0}
+    chosen = link(backend="qiskit", qubits_per_circuit=width, eve=eve, noise_model=flips)
+    cells, _ = census(chosen, Plan(1, (1.0,), (1.0,), 0.5), 4000, 1)
+    in_key = {cell: n for cell, n in cells.items() if cell[0] != "eve" and cell[1] == cell[3] == 1}
+    errors = sum(n for cell, n in in_key.items() if cell[2] != cell[5])
+    assert within_five_sigma(errors, sum(in_key.values()), 0.2)
 
 
 @pytest.mark.parametrize(

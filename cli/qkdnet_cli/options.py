@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from qkdnet import Network
 
-BAD_INPUT, REFUSED, INTERRUPTED = 2, 1, 130
+BAD_INPUT, REFUSED, VOID, INTERRUPTED = 2, 1, 3, 130
 DEFAULT_STATE, DEFAULT_PORT = Path(".qkdnet"), 8400
 
 File = Annotated[Path, typer.Argument(help="A network file.", show_default=False)]

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
+from qiskit.circuit.library import CRYGate
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
@@ -71,7 +72,8 @@ def circuit_for(design: Design, photons: int) -> Any:
             turn(wire, slot + EVE)  # measuring has left the state that she resends
         elif design.eve == "clones":
             circuit.rx(math.pi / 2, wire)  # the cloner's poles are ±Y
-            circuit.cry(2 * design.cloning_angle, wire, wire + 1)
+            # Aer's matrix products have no `cry`. A noise model finds the gate by its label.
+            circuit.unitary(CRYGate(2 * design.cloning_angle), [wire, wire + 1], label="cry")
             circuit.cx(wire + 1, wire)
             circuit.rx(-math.pi / 2, [wire, wire + 1])
         circuit.id(wire)  # the fibre, where the noise model acts

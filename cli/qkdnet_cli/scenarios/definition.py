@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from qkdnet._network.fields import (
     FieldProblem,
@@ -12,17 +12,20 @@ from qkdnet._network.fields import (
     Settings,
     Version,
     Whole,
+    field_name,
     meant,
     suggest,
 )
-from qkdnet._network.model import Changes, Link, Network, check_auth, merged, patched
+from qkdnet._network.model import Changes, Link, Network, check_usable, merged, patched
 from qkdnet._network.model.changes import as_understood
+from qkdnet._network.points import beyond_doubt, refuse_if_in_doubt
 from qkdnet._network.problems import explain
 from qkdnet._network.reading import SettingsFile
 from qkdnet_kms.etsi014_formats import MAX_KEY_BITS, MAX_KEYS_PER_REQUEST, MIN_KEY_BITS
 
-Seconds = Annotated[Real, Field(ge=0, le=3600)]
-Rate = Annotated[Real, Field(ge=0, le=1000)]
+_MOST_SECONDS, _MOST_RATE = 3600, 1000
+Seconds = Annotated[Real, Field(ge=0, le=_MOST_SECONDS)]
+Rate = Annotated[Real, Field(ge=0, le=_MOST_RATE), beyond_doubt(_MOST_RATE)]
 
 
 class Load(Settings):
@@ -79,11 +82,26 @@ class Scenario(Settings):
 
     version: Version = 1
     title: str = Field(default="Scenario", max_length=200, description="A heading for the report.")
-    duration_s: Annotated[Seconds, Field(ge=1)] = Field(description="How long it runs.")
+    duration_s: Annotated[Seconds, Field(ge=1), beyond_doubt(_MOST_SECONDS)] = Field(
+        description="How long it runs."
+    )
     load: dict[Name, Load] = Field(
         min_length=1, max_length=20, description="The applications, by a name of your choice."
     )
     events: tuple[Event, ...] = Field(default=(), max_length=200, description="What happens when.")
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _times_are_beyond_doubt(cls, events: Any, info: ValidationInfo) -> Any:
+        """`1.500` can mean 1500 only in a scenario that lasts so long."""
+        for number, event in enumerate(events) if isinstance(events, list) else ():
+            for key, value in event.items() if isinstance(event, dict) else ():
+                try:
+                    if field_name(key) in ("at_s", "for_s"):
+                        refuse_if_in_doubt(value, info.data.get("duration_s", 0), is_fine=True)
+                except ValueError as doubt:
+                    raise FieldProblem([number, key], str(doubt)) from None
+        return events
 
 
 def checked(file: SettingsFile, network: Network) -> Scenario:
@@ -138,7 +156,7 @@ def _event(
     except ValidationError as error:
         problem = explain(error.errors())[0]
         raise FieldProblem([*path, "set", *problem.path], problem.complaint) from None
-    check_auth(changed, network.pre_shared_keys, [*path, "set"])
+    check_usable(changed, network.pre_shared_keys, [*path, "set"])
     if not event.for_s:
         links[event.link] = changed
     return event.model_copy(update={"set": as_understood(event.set, changed)})

@@ -51,10 +51,12 @@ def generate_key_pair(method: str) -> tuple[bytes, bytes]:
         return signer.export_secret_key(), public_key
 
 
-def throwaway_authenticators(method: str) -> tuple[Authenticator, Authenticator]:
+def throwaway_authenticators(
+    method: str, reserve_bytes: int = 1 << 15
+) -> tuple[Authenticator, Authenticator]:
     """The sender's and the receiver's, for one round that exists only in this process."""
     if method == catalog.WEGMAN_CARTER:
-        reserve = os.urandom(1 << 15)
+        reserve = os.urandom(reserve_bytes)
         return WegmanCarter(reserve, is_sender=True), WegmanCarter(reserve, is_sender=False)
     shared, paired = (
         os.urandom(32),

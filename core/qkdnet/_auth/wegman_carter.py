@@ -26,9 +26,14 @@ class ReserveDry(AuthenticationError):
     """No pad is left."""
 
 
+def bytes_spent(schedule: str, round_trips: float) -> float:
+    """By a whole round: its hash key, and a pad for each tag."""
+    return _WORD * (1 + 2 * _TAGS_EACH_WAY.get(schedule, round_trips))
+
+
 def reserve_bytes_needed(schedule: str, reconciliation: str) -> int:
     """For one round. With less, it would burn pads and then fail."""
-    return _WORD * (1 + 2 * _TAGS_EACH_WAY.get(schedule, _MESSAGES_EACH_WAY[reconciliation]))
+    return int(bytes_spent(schedule, _MESSAGES_EACH_WAY[reconciliation]))
 
 
 class WegmanCarter(Authenticator):

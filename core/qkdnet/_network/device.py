@@ -3,9 +3,10 @@
 import itertools
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from qkdnet._network.fields import AnyCase, FieldProblem, Real, Settings
+from qkdnet._network.fields import Amount, AnyCase, FieldProblem, Real, Settings
+from qkdnet._network.points import refuse_if_in_doubt
 
 
 class Preset(NamedTuple):
@@ -48,7 +49,7 @@ def _from_preset(field: str, meaning: str, **limits: Any) -> Any:
 class Drift(Settings):
     """Each rises smoothly from nothing to this much more, and falls back, once in a period."""
 
-    period_s: Real = Field(default=600.0, ge=1, le=1e7, description="The length of one swing.")
+    period_s: Amount = Field(default=600.0, ge=1, le=1e7, description="The length of one swing.")
     misalignment: Real = Field(
         default=0.0, ge=0, le=0.5, description="The most misalignment that it adds."
     )
@@ -61,7 +62,7 @@ class Device(Settings):
     preset: Annotated[PresetName, AnyCase] = Field(
         default="metro", description="Gives the settings that you leave out."
     )
-    pulse_rate_hz: Real = _from_preset("pulse_rate_hz", "Pulses a second", ge=1, le=1e11)
+    pulse_rate_hz: Amount = _from_preset("pulse_rate_hz", "Pulses a second", ge=1, le=1e11)
     attenuation_db_per_km: Real = _from_preset(
         "attenuation_db_per_km", "Loss in the fibre", ge=0, le=100
     )
@@ -74,7 +75,7 @@ class Device(Settings):
     dark_count_probability: Real = _from_preset(
         "dark_count_probability", "For each detector and pulse", ge=0, le=0.1
     )
-    dead_time_ns: Real = Field(
+    dead_time_ns: Amount = Field(
         default=0.0, ge=0, le=1e6, description="How long both detectors are blind after a click."
     )
     afterpulse_probability: Real = _from_preset(
@@ -87,6 +88,21 @@ class Device(Settings):
     loss_table: Annotated[tuple[LossRow, ...], Field(min_length=2, max_length=2000)] | None = Field(
         default=None, description="More loss, as rows of [seconds, dB], interpolated and repeated."
     )
+
+    @field_validator("loss_table", mode="before")
+    @classmethod
+    def _times_are_beyond_doubt(cls, table: Any) -> Any:
+        """A time such as `0.000` or `0.5` shows that the table's points are decimal ones."""
+        rows = enumerate(table) if isinstance(table, list) else ()
+        times = {number: row[0] for number, row in rows if row and isinstance(row, list)}
+        if any(str(time).startswith("0.") for time in times.values()):
+            return table
+        for number, time in times.items():
+            try:
+                refuse_if_in_doubt(time, is_fine=True)
+            except ValueError as doubt:
+                raise FieldProblem([number, 0], str(doubt)) from None
+        return table
 
     @model_validator(mode="after")
     def _times_rise(self) -> Self:

@@ -17,6 +17,7 @@ from ruamel.yaml.reader import ReaderError
 
 from qkdnet._network.commas import Scalar, split_in_list, split_in_mapping
 from qkdnet._network.fields import composed, field_name
+from qkdnet._network.points import JsonNumber
 from qkdnet._network.problems import FieldPath
 
 MAX_FILE_BYTES = 1 << 20
@@ -161,8 +162,11 @@ class _Builder:
             value = Value(self._mapping(event, depth + 1), line)
         elif isinstance(event, events.SequenceStartEvent):
             value = Value(self._list(event, depth + 1, may_be_a_pair), line)
+        elif _bare(event) in _NULLS:
+            value = Value(None, line)
         else:
-            value = Value(None if _bare(event) in _NULLS else _text(event), line)
+            is_number = self._is_json and _bare(event)
+            value = Value(JsonNumber(_text(event)) if is_number else _text(event), line)
         if event.anchor:
             spent = budget.values - values, budget.characters - characters
             self._anchors[event.anchor] = (value, *spent)

@@ -22,6 +22,7 @@ from pydantic import (
 )
 
 from qkdnet._auth.catalog import METHODS, canonical_method, why_not_offered
+from qkdnet._network.points import beyond_doubt
 from qkdnet._network.ranges import OUT_OF_RANGE, allowed_range
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
@@ -187,6 +188,7 @@ def _known_version(version: int) -> int:
 Name = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_name)]
 Hostname = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_hostname)]
 Real = Annotated[float, BeforeValidator(_number)]
+Amount = Annotated[Real, beyond_doubt()]  # with a range that runs into the millions
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 MethodName = Annotated[
     str, AfterValidator(_method), WithJsonSchema({"type": "string", "enum": [*METHODS]})

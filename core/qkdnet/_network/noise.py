@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from qkdnet._network import strict_json
+
 MOST_CHARACTERS = 100_000
 OPERATIONS = ("id", "ry", "rz", "rx", "h", "cx", "cry", "measure")  # all that the circuits use
 
@@ -13,10 +15,12 @@ def as_json(given: Any) -> str:
     if hasattr(given, "to_dict"):
         given = given.to_dict(serializable=True)
     try:
-        content = json.loads(given) if isinstance(given, str) else given
+        content = strict_json.loads(given) if isinstance(given, str) else given
         text = json.dumps(
             {"errors": [_without_id(e) for e in content["errors"]]}, sort_keys=True, allow_nan=False
         )
+    except strict_json.RepeatedKey:
+        raise
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise ValueError(
             "needs the JSON of Aer's NoiseModel.to_dict(serializable=True), or in a file on disk "
@@ -35,6 +39,13 @@ def acts_outside_fibre(text: str | None) -> bool:
     """The fibre is `id`. Every other operation is in a device, the attacker's included."""
     errors = json.loads(text)["errors"] if text else ()
     return any(error.get("operations") != ["id"] for error in errors)
+
+
+def operations_with_errors(text: str | None) -> list[list[str]]:
+    """For each error of a gate. One that is malformed is left for `build` to refuse."""
+    errors = json.loads(text)["errors"] if text else ()
+    named = (error.get("operations") for error in errors if error.get("type") == "qerror")
+    return [[*map(str, names)] for names in named if isinstance(names, list)]
 
 
 def build(text: str) -> Any:

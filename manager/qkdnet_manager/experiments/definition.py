@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from qkdnet._auth.catalog import METHODS
 from qkdnet._network.fields import (
+    Amount,
     AnyCase,
     FieldProblem,
     Name,
-    Real,
     Settings,
     Version,
     Whole,
@@ -58,7 +58,7 @@ class Sweep(Settings):
     warmup: Whole = Field(
         default=1, ge=0, le=100, description="Unmeasured samples for each method, before a group."
     )
-    seconds_per_point: Annotated[Real, Field(gt=0)] | None = Field(
+    seconds_per_point: Annotated[Amount, Field(gt=0)] | None = Field(
         default=None, description="A point that has taken this long gets no more samples."
     )
 

@@ -19,11 +19,12 @@ export function takeTokenFromAddress() {
   }
 }
 
+// A body that is text already goes as it is.
 export async function request(method, path, body) {
   const response = await fetch(`/api/${path}`, {
     method,
     headers: { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token"))}` },
-    body: body && JSON.stringify(body),
+    body: typeof body === "string" ? body : body && JSON.stringify(body),
   });
   if (response.status === 401) {
     localStorage.removeItem("token");

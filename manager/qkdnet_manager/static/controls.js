@@ -25,7 +25,8 @@ const FIELDS = {
   extra_loss_db: [(f) => ({ device: { extra_loss_db: f.extra_loss_db.valueAsNumber } }), (link) => link.device.extra_loss_db],
   dead_time_ns: [(f) => ({ device: { dead_time_ns: f.dead_time_ns.valueAsNumber } }), (link) => link.device.dead_time_ns],
   afterpulses: [(f) => ({ device: { afterpulse_probability: fromPercent(f.afterpulses) } }), (link) => toPercent(link.device.afterpulse_probability)],
-  others: [(f) => JSON.parse(f.others.value || "{}"), () => null],
+  // Sent as typed, since parsing would hide a repeated key from the manager.
+  others: [(f) => JSON.parse(f.others.value || "{}") && f.others.value, () => null],
 };
 
 export class Controls {

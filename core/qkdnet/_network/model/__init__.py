@@ -7,9 +7,9 @@ from qkdnet._network.model.network import (
     Network,
     Node,
     Relay,
-    check_auth,
     default_network,
 )
+from qkdnet._network.model.usable import check_usable
 
 __all__ = [
     "MAX_BLOCK_BITS",
@@ -20,7 +20,7 @@ __all__ = [
     "Network",
     "Node",
     "Relay",
-    "check_auth",
+    "check_usable",
     "default_network",
     "fingerprint",
     "merged",

@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from qkdnet._auth.catalog import WEGMAN_CARTER
 from qkdnet._network.device import ON_PHOTON_NUMBER, PRESETS, AttackName, Device, Eve, PresetName
 from qkdnet._network.fields import (
+    Amount,
     AnyCase,
     FieldProblem,
     MethodName,
@@ -20,6 +22,7 @@ from qkdnet._network.fields import (
     one_of,
 )
 from qkdnet._network.noise import NoiseModelJson
+from qkdnet._network.points import beyond_doubt
 from qkdnet._physics.finite_key import EPSILON_SECRET
 from qkdnet._physics.protocols import PROTOCOLS
 from qkdnet._physics.protocols.b92 import OVERLAPS
@@ -29,6 +32,7 @@ MIN_BLOCK_BITS = 8
 MAX_BLOCK_BITS = {"sampler": 100_000_000, "qiskit": 1_000_000}
 MAX_STUDY_BITS = 500_000
 MAX_LENGTH_KM = 1000
+_MOST_DELAY_MS = 5000
 MAX_SEARCH_HASHES = 3_000_000  # three flips in 256 bits take about a second
 NO_EVE = ("none", "no", "off", "false")
 ONE_NODE_TWICE = "names one node twice; name two different nodes"
@@ -47,7 +51,7 @@ UnclaimedBits = Annotated[
     ),
 ]
 KeyLifetime = Annotated[
-    Real,
+    Amount,
     Field(
         ge=1, le=365 * 86_400, description="An issued key waits at least this long for its slave."
     ),
@@ -135,8 +139,11 @@ class Link(Settings):
         default=262_144, ge=1024, le=16_777_216, description="Key set aside for wegman-carter."
     )
     key_ttl_s: KeyLifetime = KEY_LIFETIME
-    classical_delay_ms: Real = Field(
-        default=0.0, ge=0, le=5000, description="The one-way delay of each classical message."
+    classical_delay_ms: Annotated[Real, beyond_doubt(_MOST_DELAY_MS, is_fine=True)] = Field(
+        default=0.0,
+        ge=0,
+        le=_MOST_DELAY_MS,
+        description="The one-way delay of each classical message.",
     )
     qubits_per_circuit: Whole = Field(
         default=5, ge=1, le=256, description="How many qubits share a circuit on Qiskit."
@@ -185,6 +192,14 @@ class Link(Settings):
     @property
     def receiver(self) -> str:
         return self.between[1]
+
+    @property
+    def round_trip_seconds(self) -> float:
+        return 2 * self.classical_delay_ms / 1000
+
+    @property
+    def pays_for_each_message(self) -> bool:
+        return self.auth == WEGMAN_CARTER and self.auth_schedule == "per-message"
 
     @property
     def is_study(self) -> bool:

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from qkdnet._auth.catalog import NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS, WEGMAN_CARTER
 from qkdnet._network.fields import (
+    Amount,
     FieldProblem,
     Hostname,
     Name,
@@ -25,6 +25,8 @@ from qkdnet._network.model.link import (
     Link,
     UnclaimedBits,
 )
+from qkdnet._network.model.usable import check_usable
+from qkdnet._network.points import beyond_doubt
 
 MOST_HOPS = 64
 
@@ -42,7 +44,7 @@ class Node(Settings):
     )
     host: Hostname | None = Field(default=None, description="Its machine in a cluster.")
     workers: Whole = Field(default=1, ge=1, le=16, description="Processes that serve its port.")
-    quota_bps: dict[Name, Annotated[Real, Field(ge=1, le=1e12)]] = Field(
+    quota_bps: dict[Name, Annotated[Amount, Field(ge=1, le=1e12)]] = Field(
         default_factory=dict, description="By SAE, the most bits a second that it may draw."
     )
     skip_sae: Name | None = Field(
@@ -88,7 +90,7 @@ class Relay(Settings):
     max_hops: Whole = Field(
         default=32, ge=1, le=MOST_HOPS, description="The longest route. 1 turns relay off."
     )
-    stock_seconds: Real = Field(
+    stock_seconds: Annotated[Real, beyond_doubt(3600, is_fine=True)] = Field(
         default=1.0, ge=0, le=3600, description="How much of its recent use a pool keeps in stock."
     )
     stock_max_bits: Whole = Field(
@@ -164,25 +166,9 @@ class Network(Settings):
                 raise FieldProblem(path, "these two nodes already have a link; remove one")
             if link.id in taken:
                 raise FieldProblem(path, f"another link has the id '{link.id}'; rename a node")
-            check_auth(link, self.pre_shared_keys, path[:2])
+            check_usable(link, self.pre_shared_keys, path[:2])
             taken |= {link.id, frozenset(link.between)}
         return self
-
-
-def check_auth(link: Link, has_pre_shared_keys: bool, path: list[str | int]) -> None:
-    """Raises `FieldProblem`, below `path`, if the link's method could never finish a round."""
-    if link.auth in NEED_A_PRE_SHARED_KEY and not has_pre_shared_keys:
-        raise FieldProblem([*path, "auth"], NO_PRE_SHARED_KEYS)
-    if link.auth == WEGMAN_CARTER:
-        from qkdnet._auth.wegman_carter import reserve_bytes_needed  # loads `cryptography`
-
-        needed = 8 * reserve_bytes_needed(link.auth_schedule, link.reconciliation)
-        if link.auth_reserve_bits < needed:
-            raise FieldProblem(
-                [*path, "auth_schedule"],
-                f"{link.auth_schedule} needs more pads than the reserve holds; "
-                f"raise auth_reserve_bits to {needed} or more",
-            )
 
 
 def default_network() -> Network:

@@ -6,6 +6,7 @@ from fastapi import Request
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
+from qkdnet._network import strict_json
 from qkdnet._service.web.refusals import Refusal, invalid
 
 BINARY = "application/octet-stream"
@@ -30,9 +31,13 @@ async def read_body(request: Request, limit: int = DEFAULT_BODY_LIMIT) -> bytes:
 
 async def read_json(request: Request, model: type[Model], limit: int = DEFAULT_BODY_LIMIT) -> Model:
     """Whatever the Content-Type, which real clients often get wrong. No body counts as `{}`."""
-    body = (await read_body(request, limit)).removeprefix(b"\xef\xbb\xbf")
+    body = (await read_body(request, limit)).removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
     try:
-        return model.model_validate_json(body.strip() or b"{}")
+        content = model.model_validate_json(body)
+        strict_json.loads(body)  # pydantic's parser lets a repeated key pass
+        return content
+    except strict_json.RepeatedKey as error:
+        raise Refusal(400, str(error)) from None
     except ValidationError as error:
         if "recursion limit" in error.errors(include_input=False)[0]["msg"]:
             raise Refusal(400, "the body is nested more than 200 levels deep") from None
