@@ -15,6 +15,7 @@ from qkdnet._physics.conditions import at
 from qkdnet._physics.expectation import expectation
 from qkdnet._physics.protocols import PROTOCOLS
 from qkdnet._physics.tuning import tuned_plan
+from qkdnet._planning.outlook import outlook
 from qkdnet._planning.simulation import simulate
 
 
@@ -28,6 +29,15 @@ def test_real_rounds_give_key_within_the_reach_and_none_beyond():
     reach = api.model()["reach_km"]
     records = api.sweep({"length_km": [reach - 5, reach + 5]}, seed=1)
     assert [record["outcome"] for record in records] == ["key", "no-key"]
+
+
+@pytest.mark.parametrize("block_bits", [1e4, 2e4, 1e5])
+def test_the_key_dwindles_to_nothing_at_the_reach_and_the_tuning_does_not_lose_it(block_bits):
+    reach = api.model({"block_bits": block_bits})["reach_km"]
+    last, before = (
+        outlook(link(block_bits=block_bits, length_km=reach - km)).secret_bits for km in (0.1, 1.1)
+    )
+    assert 0 < last < before - last  # at that slope it ends within a kilometre
 
 
 @pytest.mark.parametrize("protocol", ["decoy-bb84", "bbm92", "b92"])

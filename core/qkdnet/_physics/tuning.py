@@ -149,7 +149,7 @@ def _tune(link: Link, block_bits: int) -> Plan:
         plan = rules.plan(block_bits, dict(zip(rules.knobs, knobs, strict=True)))
         return msgspec.structs.replace(plan, **chosen)
 
-    def merit(knobs: Sequence[float]) -> float:
+    def merit(knobs: Sequence[float], efficiency: float = efficiency) -> float:
         expected = expectation(link, plan := plan_at(knobs))
         if rules.costly_tally is not None:  # or the best plan would be on a cliff's edge
             expected = expected._replace(tallies=_unlucky(link, expected.tallies, 1))
@@ -159,9 +159,19 @@ def _tune(link: Link, block_bits: int) -> Plan:
 
     lowest, highest, large_start, small_start = zip(*rules.knobs.values(), strict=True)
     usual_pulses = expectation(link, plan_at(large_start)).pulses
-    best: Sequence[float] = max(large_start, small_start, key=merit)
-    for _ in range(2):  # a simplex that meets a bound goes flat, and a fresh one frees it
-        best = climb(merit, best, list(zip(lowest, highest, strict=True)))
+    limits = list(zip(lowest, highest, strict=True))
+
+    def best_from(start: Sequence[float]) -> Sequence[float]:
+        # A simplex that meets a bound goes flat, and a fresh one frees it.
+        return climb(merit, climb(merit, start, limits), limits)
+
+    best = best_from(max(large_start, small_start, key=merit))
+    if merit(best) <= 0:
+        # The deficit may have led to the least disclosure, away from any key. With error
+        # correction for free there is no such trap, and the best plan lies near the real one.
+        free = functools.partial(merit, efficiency=0.0)
+        if free(start := climb(free, max(large_start, small_start, key=free), limits)) > 0:
+            best = best_from(start)
     return msgspec.structs.replace(
         _rounded(plan_at(best if merit(best) > 0 else large_start)), **chosen
     )
