@@ -185,7 +185,7 @@ def test_a_tag_covers_its_whole_context(difference):
     def transcript(role, between=("a", "b"), round_id="1", length_km=25, method="aes-gcm-psk"):
         settings = link(between=between, length_km=length_km)
         key = PreSharedKey(bytes(32), method)
-        return Transcript(RoundContext(settings, round_id, key, os.urandom, lambda: 0.0), role)
+        return Transcript(RoundContext(settings, round_id, key, os.urandom, float, float), role)
 
     frame = transcript("sender").write(m.Finish())
     assert transcript("receiver").read(frame, m.Finish) == m.Finish()

@@ -40,7 +40,7 @@ chances = st.randoms(use_true_random=True)
 def _small_trains(monkeypatch):
     """So that a small block takes several trains, and its detections several messages."""
     monkeypatch.setattr(transmission, "MAX_TRAIN_CLICKS", {"sampler": 20_000})
-    monkeypatch.setattr(receiver, "_CLICKS_PER_MESSAGE", 10_000)
+    monkeypatch.setattr(receiver, "CLICKS_PER_MESSAGE", 10_000)
 
 
 @functools.cache

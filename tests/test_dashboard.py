@@ -7,6 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from harness import LocalNetwork, example, needs, two_nodes
+from qkdnet_cli.scenarios.report import report
+from qkdnet_cli.scenarios.results import LinkSample, LoadResult, Rehearsal, Sample
 
 expect.set_options(timeout=60_000)
 
@@ -212,3 +214,28 @@ def assert_labels_are_apart(page, described):
         across = min(a["right"], b["right"]) - max(a["left"], b["left"])
         down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
         assert min(across, down) < 1, f"{one} covers {other}"
+
+
+def test_a_scenarios_plots_show_the_longest_names_whole(blank_page):
+    nodes = ["_first", *(f"{letter} ".ljust(64, "W") for letter in "abcd")]
+    level = LinkSample(state="running", pool_bits=1000, pad_bits=0)
+    links = {"-".join(pair): level for pair in itertools.pairwise(nodes)}
+    run = Rehearsal(
+        title="",
+        started_at=0,
+        seconds=2,
+        scenario={"load": {"vpn": {"master": "x", "slave": "y"}}},
+        loads={"vpn": LoadResult(master="x", slave="y")},
+        samples=[Sample(at_s=at, links=links, routes={"vpn": nodes}) for at in range(3)],
+    )
+    blank_page.set_content(report(run))
+    clipped = blank_page.locator("svg text").evaluate_all("""(texts) => texts.filter((text) => {
+        const [own, all] = [text, text.ownerSVGElement].map((e) => e.getBoundingClientRect());
+        return own.right > all.right || own.bottom > all.bottom || own.top < all.top;
+    }).map((text) => text.textContent)""")
+    assert clipped == []
+    routes, pools = (
+        "".join(text.split()) for text in blank_page.locator("svg").all_text_contents()[1:]
+    )
+    assert "›".join(nodes).replace(" ", "") in routes
+    assert all(link.replace(" ", "") in pools for link in links)

@@ -71,12 +71,14 @@ def test_a_link_that_no_machine_could_run_in_real_time_says_so(network):
     seen = eventually(lambda: "cannot keep up" in ((now := network.link())["reason"] or "") and now)
     assert seen["state"] == "running"
     assert 0 < seen["real_time_factor"] < 0.95
+    assert seen["rate_depends_on_host"]
+    eventually(lambda: network.link()["lost_to_host_seconds"] > seen["lost_to_host_seconds"])
     assert "qkdnet_link_real_time_factor{" in network.manager.get("/metrics").text
     eventually(lambda: "cannot keep up" in (network.state / "logs/alice.log").read_text())
 
     network.patch(device={"pulse_rate_hz": 1e5})
     seen = eventually(lambda: (now := network.link())["real_time_factor"] == 1 and now)
-    assert seen["reason"] is None
+    assert (seen["reason"], seen["rate_depends_on_host"]) == (None, False)
 
 
 @pytest.mark.anyio
@@ -98,3 +100,25 @@ async def test_the_real_time_factor_is_the_share_of_recent_time_with_light():
     assert laser.real_time_factor == pytest.approx(1 / 10)
     now[0] += 10  # a slow distillation shows before the next train does
     assert laser.real_time_factor == pytest.approx(1 / 20, abs=1e-4)
+
+
+@pytest.mark.anyio
+async def test_light_is_lost_to_the_host_but_for_the_classical_delay_and_a_dead_peer():
+    now = {"clock": 0.0, "delay": 0.0}
+    laser = Laser(link(), lambda: now["clock"], lambda: now["delay"])
+
+    def wait(seconds, delay):
+        now["clock"] += seconds
+        now["delay"] += delay
+        laser.write_off_lost_light()
+
+    await laser.fire(1e-9)
+    wait(1, 0)  # as far as it may run behind
+    wait(10, 10)
+    assert laser.lost_to_host == 0
+    wait(10, 6)
+    assert laser.lost_to_host == pytest.approx(4)
+    now["clock"] += 30  # no answer comes
+    laser.switch_off()
+    await laser.fire(1e-9)
+    assert laser.for_changed(link(length_km=1)).lost_to_host == pytest.approx(4)

@@ -1,17 +1,27 @@
 """`qkdnet model`."""
 
-import json
 from typing import Any
 
 from qkdnet import Network, SettingsError, model
+from qkdnet._network import strict_json
 from qkdnet._planning.api import link_with
 from qkdnet_cli.reports import describe_bound
+
+_LEFT_OUT = {
+    "auth": "auth (the time to sign)",
+    "pace": "pace (the rate is for real time)",
+    "pool_max_bits": "pool_max_bits (the pool cannot hold a round's key)",
+}
 
 
 def forecasts(
     network: Network, changes: list[str], efficiency: float | None, seconds: float
 ) -> list[dict[str, Any]]:
-    settings = dict(map(_setting, changes))
+    settings: dict[str, Any] = {}
+    for name, value in map(_setting, changes):
+        if name in settings:
+            raise SettingsError(f"--set {name}: is given twice; remove one")
+        settings[name] = value
     return [
         {"link": link.id}
         | model(
@@ -28,14 +38,12 @@ def describe_forecast(found: dict[str, Any]) -> str:
         return "beyond 1,000 km" if km is None else f"{km:g} km" if km else "no length gives key"
 
     limit, ceiling = found["qber_limit"], found["plob_bits_per_pulse"]
-    rate = (
-        f"{found['key_rate_bps']:,.{0 if found['key_rate_bps'] >= 100 else 2}f} b/s: "
-        f"{found['secret_bits']:,} bits every {found['block_seconds']:.3g} s"
-    )
+    moment = found["at_seconds"]
     tuned = ("intensities", "intensity_probabilities", "key_basis_probability", "state_overlap")
     rows = {
         found["link"]: f"{found['protocol']}, {found['length_km']:g} km, {found['loss_db']:.1f} dB",
-        "Key rate": rate if found["secret_bits"] else "no key",
+        **({} if moment is None else {"Moment": f"{moment:g} s on its clock; --at picks another"}),
+        "Key rate": _key_rate(found),
         "QBER": f"{found['qber']:.2%}" + (f"; the key ends at {limit:.2%}" if limit else ""),
         "Reach": f"{reach(found['reach_km'])} with blocks of {found['block_bits']:,} bits",
         "Asymptotic": f"{reach(found['asymptotic_reach_km'])}, with error correction at "
@@ -46,12 +54,23 @@ def describe_forecast(found: dict[str, Any]) -> str:
         **describe_bound(found),
     }
     if found["left_out"]:
-        rows["Left out"] = " and ".join(found["left_out"])
-    if {"eve", "noise_model"} & {*found["left_out"]}:
+        rows["Left out"] = " and ".join(_LEFT_OUT.get(name, name) for name in found["left_out"])
+    if {"eve", "noise_model", "auth"} & {*found["left_out"]}:
         rows["Left out"] += "; `qkdnet simulate` runs a real round"
     if not found["serves_keys"]:
         rows["Note"] = "chance in the counts can make a study's rounds fall well short of this"
     return "\n".join(f"{label:13} {value}" for label, value in rows.items())
+
+
+def _key_rate(found: dict[str, Any]) -> str:
+    if found["reason"]:
+        return f"no key: {found['reason']}"
+    rate, spent, seconds = found["key_rate_bps"], found["auth_key_bits"], found["round_seconds"]
+    text = f"{rate:,.{0 if rate >= 100 else 2}f} b/s: {found['secret_bits']:,} bits"
+    text += f", less {spent:,} for tags," * bool(spent) + f" every {seconds:.3g} s"
+    if seconds > found["block_seconds"]:
+        text += f" of classical delay; its light takes {found['block_seconds']:.3g} s"
+    return text
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -59,6 +78,8 @@ def _setting(text: str) -> tuple[str, Any]:
     if not (name and equals):
         raise SettingsError(f"--set {text}: write it as SETTING=VALUE, as in length_km=80")
     try:
-        return name, json.loads(value) if value.startswith(("[", "{")) else value
+        return name, strict_json.loads(value) if value.startswith(("[", "{")) else value
+    except strict_json.RepeatedKey as error:
+        raise SettingsError(f"--set {name}: {error}") from None
     except (ValueError, RecursionError):
         raise SettingsError(f"--set {name}: write it as JSON, as in [[0, 3], [10, 5]]") from None

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from qkdnet._network.model import Network
+from qkdnet._network.model import Link, Network
 from qkdnet._physics.conditions import at
-from qkdnet._physics.expectation import expectation
-from qkdnet._physics.tuning import expected_secret_bits, settings_with_plan, tuned_plan
+from qkdnet._physics.tuning import settings_with_plan, tuned_plan
+from qkdnet._planning.left_out import left_out
+from qkdnet._planning.outlook import outlook
+from qkdnet._planning.simulation import Simulation
 from qkdnet._protocol.record import RoundRecord
 
 
@@ -19,29 +21,28 @@ def describe_network(network: Network) -> str:
         f"{name}: serves {', '.join(node.saes) or 'no SAE'}" for name, node in network.nodes.items()
     ]
     for link in network.links:
-        plan = tuned_plan(link)
-        bits = expected_secret_bits(at(link, 0), plan)
-        seconds = expectation(at(link, 0), plan).pulses / link.device.pulse_rate_hz
-        outlook = "no key is expected; try less length or noise, or a larger block_bits"
-        if bits >= 1:
-            outlook = f"expect about {bits:,.0f} secret bits for each {seconds:.3g} s of pulses"
-        if bits >= 1 and not link.rules.is_finite:
-            outlook = f"a study of about {bits:,.0f} bits a round, whose bound is only asymptotic"
-        if at(link, 0) is not link:
-            outlook += " at first"
-        if link.is_study:
-            outlook, bits = (
-                f"the {link.profile} study makes keys of {plan.block_bits} bits and stores none",
-                0,
-            )
-        caveat = ", without the eavesdropper" if link.eve and bits >= 1 else ""
         lines.append(
-            f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {outlook}{caveat}"
+            f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {_prospect(link)}"
         )
     return "\n".join(lines)
 
 
-def describe_round(record: RoundRecord, keys_match: bool) -> str:
+def _prospect(link: Link) -> str:
+    if link.is_study:
+        return f"the {link.profile} study makes keys of {link.block_bits} bits and stores none"
+    round_, when = outlook(at(link, 0)), " at first" * (at(link, 0) is not link)
+    if round_.reason:
+        return f"no key is expected{when}: {round_.reason}"
+    bits = f"about {round_.net_bits:,.0f}"
+    text = f"expect {bits} secret bits every {round_.seconds:.3g} s"
+    if not link.rules.is_finite:
+        text = f"a study of {bits} bits a round, whose bound is only asymptotic"
+    ignored = " and ".join(left_out(link, round(round_.secret_bits)))
+    return text + when + f", leaving out {ignored}" * bool(ignored)
+
+
+def describe_round(result: Simulation) -> str:
+    record, keys_match = result.record, result.keys_match
     rows = {
         "Link": f"{record.link} ({record.protocol}, {record.auth})",
         "Outcome": f"{record.outcome}: {record.reason}" if record.reason else record.outcome,
@@ -58,6 +59,10 @@ def describe_round(record: RoundRecord, keys_match: bool) -> str:
         "Secret bits": f"none: a study's {record.study_bits:,} bits have no finite-key bound"
         if record.study_bits
         else f"{record.secret_bits:,}",
+        **({"Tags used": f"{record.auth_key_bits:,} bits"} if record.auth_key_bits else {}),
+        "Link rate": f"{result.rates['link_rate_bps']:,.0f} b/s net, with "
+        f"{record.delay_seconds:.3g} s of classical delay and {record.cpu_seconds:.3g} s of this "
+        "machine's processor",
         **describe_bound(record.model_dump()),
         "Keys match": "yes"
         if keys_match

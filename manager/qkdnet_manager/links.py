@@ -10,13 +10,13 @@ from typing import Any
 from qkdnet._auth.catalog import METHODS, NEED_A_PRE_SHARED_KEY, NO_PRE_SHARED_KEYS
 from qkdnet._network import noise
 from qkdnet._network.fields import FieldProblem
-from qkdnet._network.model import Link, check_auth, fingerprint, patched
+from qkdnet._network.model import Link, check_usable, fingerprint, patched
 from qkdnet._physics.conditions import at
 from qkdnet._physics.tuning import highest_useful_qber, settings_with_plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.client import CallFailed, ServiceClient
 from qkdnet._service.config import ManagerConfig, ServiceFolder
-from qkdnet._service.control import Exchange, LinkSettings, RoundOrder
+from qkdnet._service.control import KEEPING_UP, Exchange, LinkSettings, RoundOrder
 from qkdnet._service.identity import CHANNEL, Identity
 from qkdnet._service.web import Refusal, find_link
 from qkdnet_manager.history import History, NumberedRecord
@@ -74,6 +74,8 @@ class Links:
         is_current = report is not None and report.fingerprints.get(link.id) == fingerprint(link)
         plan = sender.tuned_plan() if sender and is_current else None
         seconds = sender.link_seconds if sender else 0.0
+        factor = sender.real_time_factor if sender and not problem else None
+        is_behind = factor is not None and factor < KEEPING_UP
         return {
             **settings_with_plan(link, plan),
             "chosen": link.model_dump(mode="json", exclude_unset=True),
@@ -86,7 +88,9 @@ class Links:
             else None,
             "serves_keys": link.serves_keys,
             "link_seconds": seconds,
-            "real_time_factor": sender.real_time_factor if sender and not problem else None,
+            "real_time_factor": factor,
+            "lost_to_host_seconds": sender.lost_to_host_seconds if sender else None,
+            "rate_depends_on_host": link.pace != "realtime" or is_behind,
             "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
             **totals._asdict(),
             "pad_bits": sum(end.pad_bits.get(link.id, 0) for end in ends.values() if end),
@@ -102,7 +106,7 @@ class Links:
             raise Refusal(400, "between: a link's ends cannot change; edit the network file")
         self._require_usable(link.auth)
         try:
-            check_auth(link, has_pre_shared_keys=True, path=[])  # or it was refused above
+            check_usable(link, has_pre_shared_keys=True, path=[])  # or it was refused above
         except FieldProblem as problem:
             raise Refusal(400, f"{problem.path[0]}: {problem}") from None
         if link.noise_model and link.noise_model != current.noise_model:

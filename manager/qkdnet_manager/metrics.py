@@ -14,7 +14,9 @@ _FIELDS = (
     (GaugeMetricFamily, "qber", "The last completed round's error rate."),
     (GaugeMetricFamily, "qber_limit", "The error rate at which the key's length reaches zero."),
     (GaugeMetricFamily, "real_time_factor", "The share of its pulse rate that it reaches."),
-    (CounterMetricFamily, "secret_bits", "Secret bits made."),
+    (GaugeMetricFamily, "rate_depends_on_host", "1 if the key rate is not that of real time."),
+    (CounterMetricFamily, "lost_to_host_seconds", "Light that the host was too slow to send."),
+    (CounterMetricFamily, "secret_bits", "Secret bits made, before tags use any up."),
     (CounterMetricFamily, "rounds", "Rounds recorded."),
 )
 

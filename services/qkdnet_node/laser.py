@@ -6,16 +6,26 @@ from collections import deque
 from collections.abc import Callable
 
 from qkdnet._network.model import Link
+from qkdnet._service.control import KEEPING_UP
 
 # A real source keeps firing while the last block is distilled, so it may run a little behind.
 _MOST_SECONDS_BEHIND = 1.0
 _WINDOW_SECONDS = 10.0
-_LEAST_REAL_TIME_FACTOR = 0.95
 
 
 class Laser:
-    def __init__(self, link: Link, clock: Callable[[], float]) -> None:
-        self._link, self._clock = link, clock
+    """`delay_so_far` gives all the seconds for which the link has waited on its classical delay."""
+
+    def __init__(
+        self,
+        link: Link,
+        clock: Callable[[], float],
+        delay_so_far: Callable[[], float] = float,
+        lost_to_host: float = 0.0,
+    ) -> None:
+        self._link, self._clock, self._delay_so_far = link, clock, delay_so_far
+        self.lost_to_host = lost_to_host  # seconds of light, which a faster machine would have sent
+        self._last_seen = clock(), delay_so_far()
         self._fired_until: float | None = None
         self._trains: deque[tuple[float, float]] = deque()  # seconds of light, and lost before it
         self._light = self._lost = 0.0
@@ -30,7 +40,7 @@ class Laser:
 
     @property
     def complaint(self) -> str | None:
-        if (factor := self.real_time_factor) is None or factor >= _LEAST_REAL_TIME_FACTOR:
+        if (factor := self.real_time_factor) is None or factor >= KEEPING_UP:
             return None
         delay = ", with the classical delay," if self._link.classical_delay_ms else ""
         return f"it runs at {100 * factor:.2g}% of real time: this machine{delay} cannot keep up"
@@ -38,11 +48,25 @@ class Laser:
     def switch_off(self) -> None:
         self._fired_until = None
 
+    def for_changed(self, link: Link) -> "Laser":
+        return Laser(link, self._clock, self._delay_so_far, self.lost_to_host)
+
+    def write_off_lost_light(self) -> None:
+        """Only when the peer has just answered: a wait for a dead one is not the host's doing."""
+        (then, delay_then), lost = self._last_seen, self._seconds_being_lost()
+        self._last_seen = now, delay_now = self._clock(), self._delay_so_far()
+        if lost and self._fired_until is not None:
+            self._fired_until += lost
+            self._count(0.0, lost)
+            self.lost_to_host += lost * max(
+                0.0, 1 - (delay_now - delay_then) / max(now - then, 1e-9)
+            )
+
     async def fire(self, seconds: float) -> None:
-        now, lost = self._clock(), self._seconds_being_lost()
-        due = now if self._fired_until is None else self._fired_until
-        self._fired_until = due + lost + seconds
-        self._count(seconds, lost)
+        self.write_off_lost_light()
+        now = self._clock()
+        self._fired_until = (now if self._fired_until is None else self._fired_until) + seconds
+        self._count(seconds, 0.0)
         was_behind, self._is_behind = self._is_behind, bool(self.complaint)
         if self._is_behind and not was_behind:
             logging.warning(
@@ -57,6 +81,9 @@ class Laser:
         return max(0.0, self._clock() - _MOST_SECONDS_BEHIND - self._fired_until)
 
     def _count(self, light: float, lost: float) -> None:
+        if self._trains and not self._trains[-1][0]:  # a loss counts with the train that follows it
+            earlier = self._trains.pop()[1]
+            self._lost, lost = self._lost - earlier, lost + earlier
         self._trains.append((light, lost))
         self._light, self._lost = self._light + light, self._lost + lost
         self.has_slipped |= lost > 0

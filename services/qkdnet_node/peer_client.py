@@ -9,7 +9,7 @@ from qkdnet._auth.methods import AuthenticationError
 from qkdnet._auth.session import Initiator, Session
 from qkdnet._network.model import fingerprint
 from qkdnet._protocol.faults import CLASSICAL_CUT
-from qkdnet._protocol.record import AuthenticationTime
+from qkdnet._protocol.record import AuthenticationTime, ReceiversTime
 from qkdnet._service.client import CallFailed, Reply, ServiceClient
 from qkdnet._wire import Malformed, decode
 from qkdnet_kms.talk import Question, Standing
@@ -25,6 +25,7 @@ class PeerClient:
         self._session: Session | None = None
         self._in_order = asyncio.Lock()  # a session numbers its requests
         self.handshakes = 0
+        self.delay_seconds = 0.0  # all that it has waited on `classical_delay_ms`
 
     def forget_session(self) -> None:
         self._session = None
@@ -43,16 +44,16 @@ class PeerClient:
         if settings != fingerprint(self._end.link):
             raise CallFailed("the two ends have different settings, until the manager aligns them")
 
-    async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, AuthenticationTime]:
+    async def open_round(self, opening: pm.OpenRound) -> tuple[bytes, ReceiversTime]:
         _, frame, reply = await self._under_session(opening)
-        return frame, _authentication_time(reply)
+        return frame, _receivers_time(reply)
 
     async def exchange(
         self, round_id: str, frame: bytes, size_limit: int, seconds: float
-    ) -> tuple[bytes, AuthenticationTime]:
-        """The receiver's reply, and the time that he says he spent on authentication."""
+    ) -> tuple[bytes, ReceiversTime]:
+        """The receiver's reply, and the time that he says he spent on it."""
         reply = await self._post(("rounds", round_id), frame, size_limit, seconds)
-        return reply.content, _authentication_time(reply)
+        return reply.content, _receivers_time(reply)
 
     async def _sync(self, request: pm.Sync) -> tuple[Session, pm.Synced]:
         try:
@@ -110,13 +111,14 @@ class PeerClient:
         if link.fault == "classical-cut":
             raise CallFailed(CLASSICAL_CUT)
         if link.classical_delay_ms:
-            await asyncio.sleep(2 * link.classical_delay_ms / 1000)
+            await asyncio.sleep(link.round_trip_seconds)
+            self.delay_seconds += link.round_trip_seconds
         path = ("links", link.id, *path)
         return await self._client.call("POST", path, body, seconds=seconds, size_limit=size_limit)
 
 
-def _authentication_time(reply: Reply) -> AuthenticationTime:
+def _receivers_time(reply: Reply) -> ReceiversTime:
     with contextlib.suppress(ValueError):
-        signing, verifying = reply.headers.get(pm.AUTHENTICATION_TIME_HEADER, "").split()
-        return AuthenticationTime(float(signing), float(verifying))
-    return AuthenticationTime()
+        in_all, signing, verifying = map(float, reply.headers.get(pm.TIME_HEADER, "").split())
+        return ReceiversTime(in_all, AuthenticationTime(signing, verifying))
+    return ReceiversTime()

@@ -7,7 +7,7 @@ from qkdnet_kms.talk import Question, Standing
 
 # Enough for a handshake or an opener with the largest signature, SPHINCS+-256f's 49,856 bytes.
 SESSION_MESSAGE_LIMIT = 64 << 10
-AUTHENTICATION_TIME_HEADER = "x-authentication-seconds"
+TIME_HEADER = "x-receivers-seconds"  # of the processor in all, then signing, then verifying
 REFUSED_SESSION = 401
 
 

@@ -14,7 +14,7 @@ from qkdnet._network.model import Link, fingerprint
 from qkdnet._protocol.profiles import new_receiver
 from qkdnet._protocol.quantum import Clicks
 from qkdnet._protocol.receiver_base import Measure, ReceiverBase
-from qkdnet._protocol.record import AuthenticationTime
+from qkdnet._protocol.record import ReceiversTime
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet._service.client import CallFailed
 from qkdnet._service.compute import compute
@@ -25,16 +25,17 @@ from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node import peer_messages as pm
 from qkdnet_node.link_end import LinkEnd, RoundKeys
 
-_NO_TIME = AuthenticationTime()
+_NO_TIME = ReceiversTime()
 
 
 @dataclass(frozen=True)
 class Answer:
     content: bytes
-    authenticating: AuthenticationTime = _NO_TIME
+    time: ReceiversTime = _NO_TIME
 
     def response(self) -> Response:
-        headers = {pm.AUTHENTICATION_TIME_HEADER: " ".join(f"{s:.7f}" for s in self.authenticating)}
+        seconds = self.time.cpu_seconds, *self.time.authentication
+        headers = {pm.TIME_HEADER: " ".join(f"{s:.7f}" for s in seconds)}
         return Response(self.content, media_type=BINARY, headers=headers)
 
 
@@ -114,7 +115,7 @@ class ReceivingLink:
                 return Answer(session.seal_reply(request, synced))
             await self._open(message)
         answer = await self.answer_in_round(message.round_id, message.frame)
-        return Answer(session.seal_reply(request, answer.content), answer.authenticating)
+        return Answer(session.seal_reply(request, answer.content), answer.time)
 
     def running_round(self, round_id: str) -> _Round:
         if round_id not in self._rounds:
@@ -145,7 +146,7 @@ class ReceivingLink:
         except (OutOfStep, StoreUnavailable, AuthenticationError) as reason:
             raise Refusal(409, str(reason)) from None
         context = RoundContext(
-            link, opening.round_id, keys.authenticator, os.urandom, time.monotonic
+            link, opening.round_id, keys.authenticator, os.urandom, time.monotonic, time.thread_time
         )
         self._rounds[opening.round_id] = _Round(new_receiver(context, self._end.pool.stock), keys)
 
@@ -168,7 +169,8 @@ class ReceivingLink:
         finally:
             if not goes_on:
                 self._rounds.pop(round_id, None)
-        return Answer(reply, receiver.transcript.take_authentication_time().plus(spending))
+        cpu_seconds, authentication = receiver.take_time()
+        return Answer(reply, ReceiversTime(cpu_seconds, authentication.plus(spending)))
 
     async def _measure(self, round_id: str, order: Measure) -> Clicks:
         path = (*pm.train_path(self._end.link.id, round_id, order.train_number), "clicks")

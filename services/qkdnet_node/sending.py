@@ -46,7 +46,8 @@ class _Obstacle(NamedTuple):
 class SendingLink:
     def __init__(self, end: LinkEnd, peer: PeerClient, outbox: Outbox) -> None:
         self._end, self._peer, self._outbox = end, peer, outbox
-        self._laser, self._clock = Laser(end.link, time.monotonic), LinkClock(end.link)
+        self._laser = Laser(end.link, time.monotonic, lambda: peer.delay_seconds)
+        self._clock = LinkClock(end.link)
         self._turn = asyncio.Lock()
         self._changed = asyncio.Event()
         self._round: SendingRound | None = None
@@ -77,7 +78,7 @@ class SendingLink:
             self._peer.forget_session()
         self._end.pool.link, self._plan = link, None
         self._clock.change(link)
-        self._laser = Laser(link, time.monotonic)
+        self._laser = self._laser.for_changed(link)
         self._drop_next_round()
         self._enter("starting")
         self._interrupt("the link's settings changed")
@@ -108,6 +109,7 @@ class SendingLink:
             state=self._state,
             reason=self._laser.complaint if is_paced else self._reason,
             real_time_factor=self._laser.real_time_factor if is_paced else None,
+            lost_to_host_seconds=self._laser.lost_to_host,
             plan=msgspec.structs.asdict(self._plan) if self._plan else None,
             link_seconds=self._clock.seconds(),
             progress=self._round.progress() if self._round else None,

@@ -58,6 +58,7 @@ class SendingRound:
             keys.authenticator,
             os.urandom,
             time.monotonic,
+            time.thread_time,
             link_seconds,
         )
 
@@ -164,10 +165,12 @@ class SendingRound:
                 opening = OpenRound(
                     round_id, method, fingerprint(link), start, frame, earlier_round
                 )
-                reply, authenticating = await self._peer.open_round(opening)
+                reply, his_time = await self._peer.open_round(opening)
             else:
-                reply, authenticating = await self._peer.exchange(round_id, frame, limit, patience)
-            sender.stopwatch.count_as_authentication(authenticating)
+                reply, his_time = await self._peer.exchange(round_id, frame, limit, patience)
+            sender.count(his_time)
+            if self._laser:
+                self._laser.write_off_lost_light()
             reply = wire.carry(reply)
 
     async def _step(self, reply: bytes | None) -> Outgoing | Collect | None:

@@ -10,6 +10,7 @@ from qkdnet_cli.options import (
     DEFAULT_STATE,
     INTERRUPTED,
     REFUSED,
+    VOID,
     explaining,
     read_network,
 )
@@ -63,7 +64,7 @@ def scenario(
 ) -> None:
     """Rehearse a timeline of faults and load. It writes results.json and report.html."""
     from qkdnet_cli.scenarios.command import rehearse
-    from qkdnet_cli.scenarios.report import summary
+    from qkdnet_cli.scenarios.report import notices, summary
 
     if network and state:
         raise typer.BadParameter("pass either --network or --state")
@@ -71,5 +72,8 @@ def scenario(
     with explaining():
         run = rehearse(file, read_network(network) if network else state or DEFAULT_STATE, out)
     print(f"{summary(run)} See {out / 'report.html'}")
-    failed = run.violations or any(event.problem for event in run.events)
-    raise typer.Exit(REFUSED if failed else 0 if run.complete else INTERRUPTED)
+    for notice in notices(run):
+        typer.echo(notice, err=True)
+    if run.violations or any(event.problem for event in run.events):
+        raise typer.Exit(REFUSED)
+    raise typer.Exit(INTERRUPTED if not run.complete else VOID if run.void else 0)

@@ -37,8 +37,10 @@ def simulate(
     from qkdnet_cli.reports import describe_round
 
     result = simulation.simulate(read_network(file).links[0], seed, at_seconds=at)
-    fields = result.record.model_dump(mode="json") | {"keys_match": result.keys_match}
-    print(as_text(fields) if as_json else describe_round(result.record, result.keys_match))
+    fields = (
+        result.record.model_dump(mode="json") | {"keys_match": result.keys_match} | result.rates
+    )
+    print(as_text(fields) if as_json else describe_round(result))
 
 
 @app.command()

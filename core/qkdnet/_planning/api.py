@@ -8,9 +8,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from qkdnet._network import noise
+from qkdnet._network.fields import FieldProblem
 from qkdnet._network.model import Link, default_network, patched
-from qkdnet._network.problems import SettingsError, explain
-from qkdnet._physics.finite_key import EPSILON_SECRET
+from qkdnet._network.model.changes import each_once
+from qkdnet._network.model.usable import check_noise_acts
+from qkdnet._network.problems import Problem, SettingsError, explain
+from qkdnet._planning.left_out import left_out
 
 _MOST_ROUNDS = 100_000
 
@@ -36,10 +39,8 @@ def model(
     chosen = link_with(link, {})
     if chosen.is_study:
         raise SettingsError(f"profile: {chosen.profile} has no key-length bound to model")
-    left_out = [name for name in ("eve", "noise_model") if getattr(chosen, name)]
-    if not chosen.serves_keys and chosen.epsilon_secret != EPSILON_SECRET:
-        left_out.append("epsilon_secret")
-    return forecast(chosen, reconciliation_efficiency, at_seconds) | {"left_out": left_out}
+    found = forecast(chosen, reconciliation_efficiency, at_seconds)
+    return found | {"left_out": left_out(chosen, found["secret_bits"])}
 
 
 def sweep(
@@ -71,7 +72,6 @@ def sweep(
     ):
         result = simulate(chosen, None if seed is None else seed * _MOST_ROUNDS + len(records))
         record, fields = result.record, result.record.model_dump(mode="json")
-        bits = record.secret_bits + record.study_bits
         records.append(
             {
                 **point,
@@ -84,8 +84,8 @@ def sweep(
                 **record.findings,
                 "broken_assumptions": "; ".join(record.broken_assumptions or ()),
                 "keys_match": result.keys_match,
-                "bits_per_pulse": bits / record.pulses if record.pulses else 0.0,
-                "key_rate_bps": bits / record.modelled_seconds if record.pulses else 0.0,
+                **result.rates,
+                "left_out": "; ".join(left_out(chosen, record.secret_bits, is_run=True)),
                 **point,
             }
         )
@@ -104,6 +104,10 @@ def _plain(value: Any) -> Any:
 def link_with(link: Link | Mapping[str, Any] | None, changes: Mapping[str, Any]) -> Link:
     base, own = (link, {}) if isinstance(link, Link) else (default_network().links[0], link or {})
     try:
-        return patched(base, own, changes)
+        chosen = patched(base, each_once(dict(own)), each_once(dict(changes)))
+        check_noise_acts(chosen, [])
+        return chosen
+    except FieldProblem as problem:
+        raise SettingsError(str(Problem(problem.path, str(problem)))) from None
     except ValidationError as error:
         raise SettingsError("\n".join(map(str, explain(error.errors())))) from None

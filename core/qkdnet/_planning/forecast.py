@@ -12,13 +12,13 @@ from qkdnet._physics.expectation import expectation
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import (
     TYPICAL_EFFICIENCY,
-    expected_secret_bits,
     highest_useful_qber,
     last_true,
     tuned_plan,
     tuned_values,
     with_device,
 )
+from qkdnet._planning.outlook import outlook
 
 _ALMOST_NEVER = 1e-6  # the share of tests and decoys that an endless block needs
 _FAINT = 1e-4  # a decoy this weak gives the single-photon yield to within 0.01%
@@ -26,9 +26,12 @@ _FAINT = 1e-4  # a decoy this weak gives the single-photon yield to within 0.01%
 
 def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) -> dict[str, Any]:
     """docs/planning.md describes each field."""
+    changes_with_time = at(link, seconds) is not link
     link = at(link, seconds)
     plan, fibre = tuned_plan(link), channel_transmittance(link)
-    expected = expectation(link, plan)
+    expected, round_ = expectation(link, plan), outlook(link, efficiency)
+    # The reach is that of a mended link, and delay does not shorten it.
+    sound = link.model_copy(update={"fault": "none", "classical_delay_ms": 0.0})
     published = PRESETS[link.device.preset].reconciliation_efficiency
     asymptotic_efficiency = efficiency or published or TYPICAL_EFFICIENCY[link.reconciliation]
 
@@ -45,16 +48,20 @@ def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) 
         "broken_assumptions": broken_assumptions(link),
         "epsilon_secret": link.epsilon_secret if link.serves_keys else None,
         "serves_keys": link.serves_keys,
+        "at_seconds": seconds if changes_with_time else None,
         "length_km": link.length_km,
         "loss_db": link.device.attenuation_db_per_km * link.length_km + link.device.extra_loss_db,
         "qber": expected.qber,
         "qber_limit": highest_useful_qber(link, plan),
         "block_bits": link.block_bits,
-        "block_seconds": expected.pulses / link.device.pulse_rate_hz,
-        "secret_bits": math.floor(rate(link) * expected.pulses),
-        "key_rate_bps": rate(link) * link.device.pulse_rate_hz,
-        "bits_per_pulse": rate(link),
-        "reach_km": _reach(link, rate),
+        "block_seconds": round_.light_seconds,
+        "round_seconds": round_.seconds,
+        "secret_bits": math.floor(round_.secret_bits),
+        "auth_key_bits": round(round_.auth_key_bits),
+        "key_rate_bps": round_.net_bits / round_.seconds,
+        "bits_per_pulse": round_.net_bits / round_.pulses,
+        "reason": round_.reason,
+        "reach_km": _reach(sound, rate),
         "asymptotic_bits_per_pulse": limit(link),
         "asymptotic_reach_km": _reach(link, limit),
         "asymptotic_efficiency": asymptotic_efficiency,
@@ -65,9 +72,9 @@ def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) 
 
 
 def finite_rate(link: Link, efficiency: float | None = None) -> float:
-    """Secret bits a pulse, in the link's own blocks."""
-    expected = expectation(link, plan := tuned_plan(link))
-    return max(0.0, expected_secret_bits(link, plan, efficiency) / expected.pulses)
+    """Net bits a pulse, in the link's own blocks."""
+    round_ = outlook(link, efficiency)
+    return round_.net_bits / round_.pulses
 
 
 def asymptotic_rate(link: Link, efficiency: float) -> float:

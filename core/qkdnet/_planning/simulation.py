@@ -16,7 +16,7 @@ from qkdnet._protocol.in_process import ClassicalChannel, run_round, seeded_rand
 from qkdnet._protocol.profiles import new_receiver, new_sender
 from qkdnet._protocol.quantum import Measured, Train
 from qkdnet._protocol.receiver_base import ReceiverBase
-from qkdnet._protocol.record import RoundRecord
+from qkdnet._protocol.record import RoundRecord, round_seconds
 from qkdnet._protocol.sender_base import SenderBase
 from qkdnet._protocol.transcript import RoundContext
 
@@ -31,6 +31,21 @@ class Simulation:
     def keys_match(self) -> bool:
         own, peers = (party.key or party.study_key for party in (self.sender, self.receiver))
         return own is not None and own == peers
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """Net of the tags' key, and with a study's bits. Only the last depends on the processor."""
+        record = self.record
+        bits, times = (
+            record.net_bits + record.study_bits,
+            (record.modelled_seconds, record.delay_seconds or 0.0),
+        )
+        divisors = {
+            "bits_per_pulse": record.pulses,
+            "key_rate_bps": round_seconds(*times),
+            "link_rate_bps": round_seconds(*times, record.cpu_seconds or 0.0),
+        }
+        return {name: bits / by if record.pulses else 0.0 for name, by in divisors.items()}
 
 
 @functools.cache
@@ -51,13 +66,14 @@ def simulate(
     def randomness(purpose: str) -> Callable[[int], bytes]:
         return os.urandom if seed is None else seeded_randomness(seed, purpose)
 
-    link = link.model_copy(update={"pace": "max"})
+    if not link.pays_for_each_message:  # otherwise the number of trains matters
+        link = link.model_copy(update={"pace": "max"})
     round_id, nature = randomness("round")(16).hex(), randomness("channel")
+    authenticators = throwaway_authenticators(link.auth, link.auth_reserve_bits // 8)
+    clocks = time.monotonic, time.thread_time
     sending, receiving = (
-        RoundContext(link, round_id, authenticator, randomness(role), time.monotonic, at_seconds)
-        for role, authenticator in zip(
-            ("sender", "receiver"), throwaway_authenticators(link.auth), strict=True
-        )
+        RoundContext(link, round_id, authenticator, randomness(role), *clocks, at_seconds)
+        for role, authenticator in zip(("sender", "receiver"), authenticators, strict=True)
     )
     sender = new_sender(
         sending, plan or tuned_plan(link, at_seconds), place=lambda size, stock: b""

@@ -33,7 +33,7 @@ def run_round(
                 clicks, own_bits, notes = measure(outgoing.train, reply.key_basis_probability)
                 eve.add(notes)
                 reply = receiver.step(clicks)
-            sender.stopwatch.count_as_authentication(receiver.transcript.take_authentication_time())
+            sender.count(receiver.take_time())
             outgoing = sender.step(carry(reply))
     except RoundAborted as abort:
         reason = str(abort)

@@ -12,7 +12,7 @@ from qkdnet._protocol.receiver_base import ReceiverBase, Steps
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet_kernel import _native
 
-_CLICKS_PER_MESSAGE = 1_500_000
+CLICKS_PER_MESSAGE = 1_500_000
 
 
 class Receiver(ReceiverBase):
@@ -81,7 +81,7 @@ class Receiver(ReceiverBase):
 def _take_batches(clicks: list[Clicks]) -> list[m.Batch]:
     """The next message's trains leave the list, so that their slots are freed as they are sent."""
     batches, count = [], 0
-    while clicks and count < _CLICKS_PER_MESSAGE:
+    while clicks and count < CLICKS_PER_MESSAGE:
         c = clicks.pop(0)
         tests = _native.test_bits(c.count, c.key_basis, c.bits)
         batches.append(m.Batch(c.slots, c.key_basis, tests, c.variants))

@@ -12,6 +12,7 @@ from qkdnet._protocol.effort import is_quick_to_answer
 from qkdnet._protocol.keys import SecretKey
 from qkdnet._protocol.plans import can_be_distilled
 from qkdnet._protocol.quantum import Clicks
+from qkdnet._protocol.record import ReceiversTime
 from qkdnet._protocol.transcript import M, RoundAborted, RoundContext, Transcript
 
 
@@ -48,17 +49,26 @@ class ReceiverBase(ABC):
         self.key: SecretKey | None = None
         self.placement = b""
         self.study_key: bytes | None = None
+        self._cpu_seconds = 0.0
         self._steps = self._run()
         next(self._steps)
 
     def step(self, event: bytes | Clicks) -> bytes | Measure:
         """Raises `RoundAborted`, after which the round is over for good."""
+        started = self._context.cpu_clock()
         try:
             return self._steps.send(event)
         except StopIteration:
             raise RoundAborted("the round is over") from None
         except ValueError as error:
             raise RoundAborted(f"the sender's message makes no sense: {error}") from None
+        finally:
+            self._cpu_seconds += self._context.cpu_clock() - started
+
+    def take_time(self) -> ReceiversTime:
+        """Since the last call."""
+        seconds, self._cpu_seconds = self._cpu_seconds, 0.0
+        return ReceiversTime(seconds, self.transcript.take_authentication_time())
 
     def close(self) -> None:
         """Frees the round's buffers now. Its suspended steps refer to it, and would keep them."""

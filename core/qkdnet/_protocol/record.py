@@ -66,6 +66,8 @@ class RoundRecord(BaseModel):
     verifying_seconds: float = 0.0
     link_seconds: float = 0.0
     modelled_seconds: float = 0.0
+    delay_seconds: float | None = None
+    cpu_seconds: float | None = None
     wall_seconds: float = 0.0
     stage_seconds: dict[str, float] = Field(default_factory=dict)
 
@@ -73,6 +75,11 @@ class RoundRecord(BaseModel):
     def net_bits(self) -> int:
         """What the round gained, after the link key that its own tags used up."""
         return self.secret_bits - self.auth_key_bits
+
+
+def round_seconds(light: float, delay: float, processing: float = 0.0) -> float:
+    """A device distils one block while it collects the next, so the slower sets the pace."""
+    return max(light, delay + processing)
 
 
 class AuthenticationTime(NamedTuple):
@@ -83,6 +90,13 @@ class AuthenticationTime(NamedTuple):
 
     def plus(self, other: "AuthenticationTime") -> "AuthenticationTime":
         return AuthenticationTime(self.signing + other.signing, self.verifying + other.verifying)
+
+
+class ReceiversTime(NamedTuple):
+    """What one answer cost him."""
+
+    cpu_seconds: float = 0.0
+    authentication: AuthenticationTime = AuthenticationTime()
 
 
 class Stopwatch:

@@ -11,7 +11,7 @@ from qkdnet._protocol import messages as m
 from qkdnet._protocol.effort import is_quick_to_answer
 from qkdnet._protocol.keys import SecretKey
 from qkdnet._protocol.quantum import Train
-from qkdnet._protocol.record import IntensityRecord, Outcome, RoundRecord, Stopwatch
+from qkdnet._protocol.record import IntensityRecord, Outcome, ReceiversTime, RoundRecord, Stopwatch
 from qkdnet._protocol.transcript import M, RoundAborted, RoundContext, Transcript
 from qkdnet._protocol.transmission import Transmission
 
@@ -56,15 +56,23 @@ class SenderBase(ABC):
         self.key: SecretKey | None = None
         self.placement = b""
         self.study_key: bytes | None = None
+        self._cpu_seconds, self._distilling_trips = 0.0, 0
 
     def step(self, reply: bytes | None = None) -> Outgoing | Collect | None:
         """Raises `RoundAborted`, after which the round is over for good."""
+        started = self._context.cpu_clock()
         try:
             return next(self._steps) if reply is None else self._steps.send(reply)
         except StopIteration:
             return None
         except ValueError as error:
             raise RoundAborted(f"the receiver's message makes no sense: {error}") from None
+        finally:
+            self._cpu_seconds += self._context.cpu_clock() - started
+
+    def count(self, time: ReceiversTime) -> None:
+        self._cpu_seconds += max(0.0, time.cpu_seconds)
+        self.stopwatch.count_as_authentication(time.authentication)
 
     def is_quick_to_answer(self, reply: bytes | None) -> bool:
         return is_quick_to_answer(self._context.link, self._plan.block_bits, reply or b"")
@@ -81,6 +89,9 @@ class SenderBase(ABC):
         record.modelled_seconds = record.pulses / self._context.link.device.pulse_rate_hz
         record.stage_seconds = dict(self.stopwatch.seconds)
         record.wall_seconds = sum(record.stage_seconds.values())
+        # The receiver's share is not authenticated, and the two ends work in turn.
+        record.cpu_seconds = min(self._cpu_seconds, record.wall_seconds)
+        record.delay_seconds = self._distilling_trips * self._context.link.round_trip_seconds
         return record
 
     @abstractmethod
@@ -121,6 +132,7 @@ class SenderBase(ABC):
         self.stopwatch.enter("deposit")
 
     def _ask(self, message: m.Message, *expected: type[M], train: Train | None = None) -> Steps[M]:
+        self._distilling_trips += not isinstance(message, m.Open | m.Sent)
         frame = yield Outgoing(self._transcript.write(message), train)
         reply = self._transcript.read(frame, *expected)
         self.stopwatch.count_as_authentication(self._transcript.take_authentication_time())

@@ -36,6 +36,7 @@ class RoundContext:
     authenticator: Authenticator
     randomness: Callable[[int], bytes]
     clock: Callable[[], float]
+    cpu_clock: Callable[[], float]  # of the calling thread, so other work on the host is not in it
     link_seconds: float = 0.0  # when it starts, on the clock of the link's drift and loss table
 
 
@@ -60,17 +61,18 @@ class Transcript:
         kind, authenticator = type(message), self._context.authenticator
         body = msgspec.msgpack.encode(message)
         header = _HEADER.pack(WIRE_VERSION, KINDS.index(kind), self.messages, len(body))
-        started = self._context.clock()
+        started = self._context.cpu_clock()
         content = b"".join((header, body, authenticator.greet() if kind in (Open, Opened) else b""))
         self._absorb(content)
         with _aborting():
             tag = authenticator.tag(self._statement(self._role)) if kind in self._tagged else b""
-        self._count(len(content), tag, AuthenticationTime(signing=self._context.clock() - started))
+        time = AuthenticationTime(signing=self._context.cpu_clock() - started)
+        self._count(len(content), tag, time)
         return content + tag
 
     def read(self, frame: bytes, *expected: type[M]) -> M:
         kind, body_end = self._check_header(frame, expected)
-        started, authenticator = self._context.clock(), self._context.authenticator
+        started, authenticator = self._context.cpu_clock(), self._context.authenticator
         end = body_end + (authenticator.greeting_bytes if kind in (Open, Opened) else 0)
         self._absorb(memoryview(frame)[:end])
         tag = frame[end:]
@@ -81,7 +83,7 @@ class Transcript:
                 authenticator.verify(self._statement(self._peer), tag)
             elif tag:
                 raise self._malformed("it has bytes after its end")
-        time = AuthenticationTime(verifying=self._context.clock() - started)
+        time = AuthenticationTime(verifying=self._context.cpu_clock() - started)
         try:
             message = decode(memoryview(frame)[_HEADER.size : body_end], kind)
         except Malformed:

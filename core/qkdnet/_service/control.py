@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from qkdnet._network.fields import MethodName, Real, Settings, Whole
 from qkdnet._network.model import Link, fingerprint
+from qkdnet._network.points import beyond_doubt
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.config import ServiceFolder
@@ -17,6 +18,7 @@ from qkdnet._service.web import Refusal, caller, find_link, read_json
 LinkState = Literal[
     "starting", "running", "idle", "no-key", "no-signal", "aborted", "reserve-dry", "unreachable"
 ]
+KEEPING_UP = 0.95  # the least real-time factor that counts as real time
 
 
 class Progress(BaseModel):
@@ -32,6 +34,7 @@ class SenderStatus(BaseModel):
     plan: dict[str, object] | None
     link_seconds: float
     real_time_factor: float | None
+    lost_to_host_seconds: float
     progress: Progress | None
     handshakes: int
 
@@ -64,7 +67,7 @@ class RouteStatus(BaseModel):
 class Outage(Settings):
     """A node is killed, and stays down for this long."""
 
-    seconds: Annotated[Real, Field(ge=0, le=3600)] = 5.0
+    seconds: Annotated[Real, Field(ge=0, le=3600), beyond_doubt(3600)] = 5.0
 
 
 class Poll(BaseModel):

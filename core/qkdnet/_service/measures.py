@@ -46,10 +46,10 @@ class Measure:
 
 
 def warm_seconds(work: Callable[[], object]) -> float:
-    """The mean time of as many calls as fill a few milliseconds, and at least one."""
-    started, calls = time.perf_counter(), 0
+    """The mean processor time of as many calls as fill a few milliseconds, and at least one."""
+    started, calls = time.thread_time(), 0
     while True:
         work()
         calls += 1
-        if (seconds := time.perf_counter() - started) >= _WARM_SECONDS:
+        if (seconds := time.thread_time() - started) >= _WARM_SECONDS:
             return seconds / calls

@@ -7,15 +7,19 @@ function roundUp(value) {
   return decade * [1, 2, 3, 4, 5, 6, 8, 10].find((step) => step * decade >= value);
 }
 
-// Plots `value(round)` where it is not null, on an axis from zero. `limit` is { value, label }.
+// Plots `value(round)` where it is not null, on an axis that includes zero. `limit` is { value, label }.
 export function plot(svg, rounds, { value, label, lowestTop, limit }) {
   const { width, height } = svg.getBoundingClientRect();
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
   const points = rounds.map((round) => [round.number, value(round)]).filter(([, level]) => level != null);
   const top = roundUp(Math.max(lowestTop, 1.2 * (limit?.value ?? 0), ...points.map(([, level]) => 1.05 * level)));
-  const y = (level) => bottom - ((bottom - MARGIN.top) * Math.max(0, level)) / top;
+  const deepest = Math.min(0, ...points.map(([, level]) => 1.05 * level));
+  const floor = deepest && -roundUp(-deepest);
+  const ceiling = Math.max(top, -floor / 2); // or its label would lie on zero's
+  const lowest = floor && Math.min(floor, -ceiling / 2);
+  const y = (level) => bottom - ((bottom - MARGIN.top) * (level - lowest)) / (ceiling - lowest);
   const rule = (kind, level) => shape("line", { class: kind, x1: MARGIN.left, x2: right, y1: y(level), y2: y(level) });
-  const parts = [0, top / 2, top].flatMap((level) => [
+  const parts = [0, lowest || ceiling / 2, ceiling].flatMap((level) => [
     rule("grid", level),
     shape("text", { x: MARGIN.left - 8, y: y(level) + 4, "text-anchor": "end" }, label(level)),
   ]);

@@ -83,7 +83,7 @@ export class LinkCard {
   }
 
   showFigures(link) {
-    this.parts.rate.textContent = format.rate(link.key_rate_bps);
+    this.parts.rate.textContent = format.linkRate(link);
     this.parts.qber.textContent = format.percent(link.qber);
     const levels = link.between.map((node) => [`Pool at ${node}`, link.pools[node]?.available_bits, link.pool_max_bits / 2]);
     if (link.auth === "wegman-carter") {

@@ -33,7 +33,7 @@ export class NetworkMap {
     for (const link of links) {
       const { group, label, detail } = this.links.get(link.id);
       const isChosen = link.id === chosen.link;
-      const state = link.state === "running" && link.serves_keys ? format.rate(link.key_rate_bps) : link.state;
+      const state = link.state === "running" && link.serves_keys ? format.linkRate(link) : link.state;
       const remarks = [(isChosen || links.length <= 5) && `${link.length_km} km`, link.eve && "Eve is listening"];
       group.dataset.tone = link.state;
       group.setAttribute("aria-pressed", isChosen);
