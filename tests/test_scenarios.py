@@ -1,3 +1,4 @@
+import html
 import json
 import signal
 import subprocess
@@ -8,9 +9,11 @@ import pytest
 from harness import QKDNET, ROOT, LocalNetwork, eventually, example, qkdnet
 from qkdnet import Key, SettingsError, load_network
 from qkdnet._network.reading import SettingsFile
-from qkdnet_cli.scenarios.application import Application
+from qkdnet_cli.scenarios.application import Application, _in_general
 from qkdnet_cli.scenarios.definition import Load, checked
-from qkdnet_cli.scenarios.results import LoadResult, Rehearsal
+from qkdnet_cli.scenarios.host import signs_of_a_slow_host
+from qkdnet_cli.scenarios.report import notices, report
+from qkdnet_cli.scenarios.results import LinkSample, LoadResult, Rehearsal, Sample
 
 RING = load_network(ROOT / "examples/ring.yaml")
 START = "duration_s: 12\nload:\n  vpn: {master: a-app, slave: c-app}\nevents:\n"
@@ -92,8 +95,8 @@ def test_a_scenario_reports_what_applications_felt_and_leaves_the_links_as_they_
         (tmp_path / "s.yaml").write_text(cuts(second), encoding="utf-16")
         out = tmp_path / f"out-{second}"
         result = qkdnet("scenario", "s.yaml", "--state", ring.state, "--out", out, cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
         run = Rehearsal.model_validate_json((out / "results.json").read_text())
+        assert result.returncode == (3 if run.void else 0), result.stderr
         vpn = run.loads["vpn"]
         assert Counter(vpn.keys) == Counter(equal=len(vpn.served_at))
         assert settings(ring) == before
@@ -106,8 +109,87 @@ def test_a_scenario_reports_what_applications_felt_and_leaves_the_links_as_they_
         if all(seen.values()):
             break
     assert all(seen.values()), seen
-    report = (out / "report.html").read_text()
-    assert (report.count("<svg"), "<b>" in report, "d is killed" in report) == (3, False, True)
+    page = (out / "report.html").read_text()
+    assert (page.count("<svg"), "<b>" in page, "d is killed" in page) == (3, False, True)
+
+
+def test_a_run_that_the_host_could_not_keep_up_with_is_void(ring, tmp_path):
+    """No machine makes that much light, so this one is too slow however idle it is."""
+    event = "  - {at_s: 0, link: a-b, set: {device: {pulse_rate_hz: 1e11}}}"
+    eventually(lambda: all(link["state"] == "running" for link in ring.links().values()))
+    for seconds in (6, 40):  # a busy machine takes longer to start the changed link
+        (tmp_path / "s.yaml").write_text(START.replace("12", str(seconds)) + event)
+        result = qkdnet("scenario", "s.yaml", "--state", ring.state, "--out", ".", cwd=tmp_path)
+        if "a-b lost" in result.stderr:
+            break
+    run = Rehearsal.model_validate_json((tmp_path / "results.json").read_text())
+    (sign,) = (sign for sign in run.void if sign.startswith("a-b lost"))
+    assert (result.returncode, "This run is void" in result.stderr) == (3, True)
+    assert sign in (tmp_path / "report.html").read_text()
+
+
+def watched(lost=lambda second: 0, late=0.0, pace="realtime", pool=lambda second: 1000):
+    """Thirty seconds of a chain, on which every request was refused."""
+    samples = [
+        Sample(
+            at_s=second,
+            links={
+                "a-b": LinkSample(state="running", pool_bits=1000, pad_bits=0),
+                "b-c": LinkSample(
+                    state="running",
+                    pool_bits=pool(second),
+                    pad_bits=0,
+                    pace=pace,
+                    lost_to_host_s=lost(second),
+                ),
+            },
+            routes={"vpn": []},
+            late_s=late,
+        )
+        for second in range(31)
+    ]
+    said = "no route to 'c': from 'b' to 'c', a link has too little key (%d bits)"
+    refusals = [(second, _in_general(said % second)) for second in range(4)]
+    return Rehearsal(
+        title="",
+        started_at=0,
+        seconds=30,
+        scenario={"load": {"vpn": {"master": "x", "slave": "y"}}},
+        loads={"vpn": LoadResult(master="x", slave="y", refusals=refusals)},
+        samples=samples,
+        void=signs_of_a_slow_host(samples),
+    )
+
+
+@pytest.mark.parametrize(
+    ("conditions", "signs"),
+    [
+        ({}, []),
+        ({"lost": lambda second: 500}, []),  # before the scenario began
+        ({"lost": lambda second: 0.05 * second}, []),
+        ({"lost": lambda second: 0.2 * second}, ["b-c lost 6.0 s of light"]),
+        (
+            {"lost": lambda second: 9 if second < 9 else None if second < 12 else 2},
+            ["b-c lost 2.0 s of light"],
+        ),
+        ({"late": 1.5}, ["the applications stood still for 1.5 s"]),
+    ],
+)
+def test_the_signs_of_a_slow_host(conditions, signs):
+    run = watched(**conditions)
+    assert (run.void, "is void" in report(run)) == (signs, bool(signs))
+
+
+def test_a_link_that_runs_flat_out_is_named_and_voids_nothing():
+    (notice,) = notices(watched(pace="max"))
+    assert "the key of b-c came as fast as the host allowed" in notice
+
+
+def test_the_report_of_refused_relays_names_the_short_link():
+    page = html.unescape(report(watched(pool=lambda second: 0 if second < 12 else 256)))
+    assert "No relayed route was seen for vpn, which had 0 of its 4 requests served" in page
+    assert "from 'b' to 'c', a link has too little key</td><td>4<" in page
+    assert "at one end: b-c for 12.0 s." in page
 
 
 def test_events_that_touch_or_overlap_leave_nothing_behind(ring, tmp_path):
@@ -115,16 +197,21 @@ def test_events_that_touch_or_overlap_leave_nothing_behind(ring, tmp_path):
   - {at_s: 0.5, for_s: 1, link: a-b, set: {fault: tamper, eve: {attack: intercept-resend}}}
   - {at_s: 1.5, for_s: 1, link: a-b, set: {fault: classical-cut}}
   - {at_s: 1, for_s: 2, link: a-b, set: {fault: fibre-cut, eve: {fraction: 0.9}}}
+  - {at_s: 3.5, link: c-d, set: {key_ttl_s: 77}}
 """
     (tmp_path / "s.yaml").write_text(START.replace("12", "600") + events)
     command = [QKDNET, "scenario", "s.yaml", "--state", ring.state, "--out", "."]
     before = settings(ring)
     with subprocess.Popen(command, cwd=tmp_path) as process:
         try:
-            eventually(lambda: settings(ring) != before)
-            eventually(lambda: settings(ring) == before)
+            # Events play in order, so the last one shows that the others have come and gone.
+            eventually(lambda: ring.links()["c-d"]["key_ttl_s"] == 77)
+            assert settings(ring)["a-b"] == before["a-b"]
         finally:
-            process.terminate()
+            process.send_signal(signal.SIGINT)
+    events = json.loads((tmp_path / "results.json").read_text())["events"]
+    assert [event["problem"] for event in events] == [None] * 4
+    assert settings(ring) == before
 
 
 def test_an_interrupted_scenario_repairs_its_links_and_keeps_its_results(ring, tmp_path):

@@ -115,9 +115,7 @@ class Application:
 
 
 def _in_general(reason: str) -> str:
-    """Without the amounts and the links that would make every refusal a kind of its own."""
-    reason = re.sub(
-        r"from '[^']*' to '[^']*', | \(\d+ bits\)|: \d+ bits asked, \d+ in the pool", "", reason
-    )
+    """Without the amounts, which would make every refusal a kind of its own."""
+    reason = re.sub(r" \(\d+ bits\)|: \d+ bits asked, \d+ in the pool", "", reason)
     head, _, causes = reason.partition(": ")
     return ": ".join(filter(None, [head, "; ".join(sorted(set(causes.split("; "))))]))

@@ -18,9 +18,11 @@ from qkdnet_cli import interrupts
 from qkdnet_cli.access import manager_options
 from qkdnet_cli.scenarios.application import Application
 from qkdnet_cli.scenarios.definition import Event, Scenario
+from qkdnet_cli.scenarios.host import signs_of_a_slow_host
 from qkdnet_cli.scenarios.results import Happening, LinkSample, Rehearsal, Sample
 
 _MOST_SAMPLES = 1000
+_PULSE_SECONDS = 0.1
 _SECONDS_FOR_LAST_FETCHES = 20.0
 
 
@@ -34,6 +36,7 @@ class Director:
         self._active: dict[int, Event] = {}  # in the order of their starts
         self._over = asyncio.Event()
         self._started = time.monotonic()
+        self._late = 0.0  # the longest stall since the last sample
         self._result = Rehearsal(
             title=scenario.title,
             started_at=time.time(),
@@ -57,6 +60,7 @@ class Director:
             links = await self._get("links")
             self._baseline = {link["id"]: Link.model_validate(link["chosen"]) for link in links}
             await self._play_all()
+            self._result.void = signs_of_a_slow_host(self._result.samples)
             self._active.clear()
             for link_id in sorted({event.link for event in self._scenario.events if event.link}):
                 repair = Happening(at_s=self._now(), what=f"{link_id} gets its settings back")
@@ -71,6 +75,7 @@ class Director:
                 group.create_task(application.run())
             group.create_task(self._play_events())
             group.create_task(self._watch())
+            group.create_task(self._feel_for_stalls())
             self._result.complete = await self._reaches(self._scenario.duration_s)
             self._result.seconds = self._now()
             self._over.set()
@@ -139,10 +144,23 @@ class Director:
         return None
 
     async def _watch(self) -> None:
-        interval = max(0.25, self._scenario.duration_s / _MOST_SAMPLES)
-        while await self._reaches(self._now() + interval):
-            with contextlib.suppress(httpx.HTTPError):  # links run on without the manager
-                self._result.samples.append(await self._sample())
+        """From the start to the end, so that no loss of light goes unseen."""
+        interval, goes_on = max(0.25, self._scenario.duration_s / _MOST_SAMPLES), True
+        await self._take_sample()
+        while goes_on:
+            goes_on = await self._reaches(self._now() + interval)
+            await self._take_sample()
+
+    async def _feel_for_stalls(self) -> None:
+        goes_on = True
+        while goes_on:
+            due = self._now() + _PULSE_SECONDS
+            goes_on = await self._reaches(due)
+            self._late = max(self._late, self._now() - due)
+
+    async def _take_sample(self) -> None:
+        with contextlib.suppress(httpx.HTTPError):  # links run on without the manager
+            self._result.samples.append(await self._sample())
 
     async def _sample(self) -> Sample:
         links = {
@@ -152,6 +170,8 @@ class Director:
                     (p["available_bits"] for p in link["pools"].values() if p), default=None
                 ),
                 pad_bits=link["pad_bits"],
+                pace=link["pace"],
+                lost_to_host_s=link["lost_to_host_seconds"],
             )
             for link in await self._get("links")
         }
@@ -164,7 +184,8 @@ class Director:
             name: paths.get((self._homes[load.master], self._homes[load.slave]), [])
             for name, load in self._scenario.load.items()
         }
-        return Sample(at_s=round(self._now(), 3), links=links, routes=routes)
+        late, self._late = round(self._late, 3), 0.0
+        return Sample(at_s=round(self._now(), 3), links=links, routes=routes, late_s=late)
 
     async def _reaches(self, moment: float) -> bool:
         with contextlib.suppress(TimeoutError):

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from qkdnet_cli.scenarios.definition import Load
+from qkdnet_cli.scenarios.host import unpaced_links
 from qkdnet_cli.scenarios.results import VIOLATIONS, LoadResult, Rehearsal
 from qkdnet_manager.experiments.reports import plots
 from qkdnet_manager.experiments.reports.document import (
@@ -14,16 +16,34 @@ from qkdnet_manager.experiments.reports.document import (
     Plot,
     Section,
     Table,
+    listed,
     number,
     render,
 )
 
-_MOST_POOLS_PLOTTED = 9
+_MOST_POOLS_PLOTTED, _MOST_REASONS = 9, 8
+_LABEL_INCHES, _LEGEND_INCHES, _LINE_INCHES = 2.3, 1.8, 0.17
 _SERVED, _REFUSED = plots.COLOURS[0], plots.COLOURS[3]
 
 
 def report(run: Rehearsal) -> str:
-    return render(run.title, summary(run), [], _sections(run))
+    return render(run.title, summary(run), [], _sections(run), notices(run))
+
+
+def notices(run: Rehearsal) -> list[str]:
+    """What makes the figures those of the host."""
+    said = []
+    if run.void:
+        said.append(
+            f"This run is void, because the host was too slow or too busy: {listed(run.void)}. "
+            "Its refusals and pools are not those of the network. Run it again on a quieter "
+            "machine, or with lower pulse rates."
+        )
+    if unpaced := unpaced_links(run.samples):
+        said.append(
+            f"With `pace: max`, the key of {listed(unpaced)} came as fast as the host allowed."
+        )
+    return said
 
 
 def summary(run: Rehearsal) -> str:
@@ -64,12 +84,17 @@ def _sections(run: Rehearsal) -> Iterator[Section]:
     reasons = [
         [name, reason, f"{count:,}"]
         for name, load in run.loads.items()
-        for reason, count in Counter(reason for _, reason in load.refusals).most_common(6)
+        for reason, count in _reasons(load)
     ]
     yield Section(
         "What applications felt",
         [
-            Table("Requests. An outage runs from a refusal to the next key.", header, rows),
+            Table(
+                "Requests. An outage runs from a refusal to the next key. The waits include this "
+                "machine's own work, and grow with its load.",
+                header,
+                rows,
+            ),
             *(_requests(run, name, load) for name, load in run.loads.items()),
             Table("Why they were refused", ["Load", "Reason", "Requests"], reasons, 2)
             if reasons
@@ -77,8 +102,24 @@ def _sections(run: Rehearsal) -> Iterator[Section]:
         ],
     )
     if run.samples:
-        yield Section("Routes", [_routes(run) or "No load needed a relay."])
+        yield Section("Routes", [_routes(run), *_never_relayed(run)])
         yield _pools(run)
+
+
+def _reasons(load: LoadResult) -> list[tuple[str, int]]:
+    common = Counter(reason for _, reason in load.refusals).most_common(_MOST_REASONS)
+    rest = len(load.refusals) - sum(count for _, count in common)
+    return common + [("other reasons, which are in results.json", rest)] * bool(rest)
+
+
+def _never_relayed(run: Rehearsal) -> Iterator[str]:
+    for name, load in run.loads.items():
+        if not any(sample.routes[name] for sample in run.samples):
+            served, asked = len(load.served_at), len(load.served_at) + len(load.refusals)
+            yield (
+                f"No relayed route was seen for {name}, which had {served:,} of its {asked:,} "
+                "requests served."
+            )
 
 
 def _figures(load: LoadResult, end: float) -> list[str]:
@@ -120,11 +161,13 @@ def _routes(run: Rehearsal) -> Plot | None:
                 rows.append((start, following.at_s))
     if not spells:
         return None
-    with plots.drawing(height=1.1 + 0.3 * len(spells)) as (axes, svg):
+    labels = [plots.wrapped(f"{name}: {path}", _LABEL_INCHES) for name, path in spells]
+    row_inches = 0.13 + _LINE_INCHES * max(label.count("\n") + 1 for label in labels)
+    with plots.drawing(height=1.1 + row_inches * len(spells)) as (axes, svg):
         for row, ((name, _), spans) in enumerate(spells.items()):
             colour = plots.COLOURS[list(run.loads).index(name) % len(plots.COLOURS)]
             axes.broken_barh([(a, b - a) for a, b in spans], (row - 0.3, 0.6), color=colour)
-        axes.set_yticks(range(len(spells)), [f"{name}: {path}" for name, path in spells])
+        axes.set_yticks(range(len(spells)), labels)
         axes.yaxis.tick_right()
         axes.set_ylim(len(spells) - 0.5, -0.5)
         _finish(axes, run, legend=False)
@@ -135,13 +178,16 @@ def _pools(run: Rehearsal) -> Section:
     spent = {
         link: _rise([s.links[link].pad_bits for s in run.samples]) for link in run.samples[0].links
     }
-    busiest = sorted(spent, key=spent.__getitem__, reverse=True)[:_MOST_POOLS_PLOTTED]
-    with plots.drawing(height=3.4) as (axes, svg):
-        for link, colour in zip(sorted(busiest), plots.COLOURS, strict=False):
+    dry = {link: _seconds_dry(run, link) for link in spent}
+    shown = sorted(spent, key=lambda link: (-dry[link], -spent[link]))[:_MOST_POOLS_PLOTTED]
+    labels = {link: plots.wrapped(link, _LEGEND_INCHES) for link in sorted(shown)}
+    legend_inches = sum(0.07 + _LINE_INCHES * (text.count("\n") + 1) for text in labels.values())
+    with plots.drawing(height=max(3.4, 0.6 + legend_inches)) as (axes, svg):
+        for (link, label), colour in zip(labels.items(), plots.COLOURS, strict=False):
             bits = [sample.links[link].pool_bits for sample in run.samples]
             levels = [math.nan if level is None else level / 1e3 for level in bits]
             axes.plot(
-                [s.at_s for s in run.samples], levels, color=colour, label=link, linewidth=1.3
+                [s.at_s for s in run.samples], levels, color=colour, label=label, linewidth=1.3
             )
         axes.set(ylabel="Key in stock, kb", ylim=(0, None))
         _finish(axes, run, legend=True)
@@ -150,16 +196,39 @@ def _pools(run: Rehearsal) -> Section:
             link,
             ", ".join(dict.fromkeys(s.links[link].state for s in run.samples)),
             number(bits / 1e3),
+            f"{dry[link]:.1f}",
         ]
         for link, bits in spent.items()
     ]
-    which = "each link" if len(spent) == len(busiest) else f"the {len(busiest)} busiest links"
+    which = (
+        "each link" if len(spent) == len(shown) else f"the {len(shown)} emptiest or busiest links"
+    )
+    short = [
+        f"{link} for {dry[link]:.1f} s"
+        for link in sorted(dry, key=lambda link: -dry[link])
+        if dry[link]
+    ]
     return Section(
         "Pools",
         [
+            f"Some pools held less than the largest request at one end: {listed(short)}."
+            if short
+            else None,
             Plot(f"The pool of {which}, at the end that has less", svg[0]),
-            Table("Links", ["Link", "States seen", "Spent on relay, kb"], rows, 2),
+            Table(
+                "Links", ["Link", "States seen", "Spent on relay, kb", "Short of key, s"], rows, 2
+            ),
         ],
+    )
+
+
+def _seconds_dry(run: Rehearsal, link: str) -> float:
+    loads = map(Load.model_validate, run.scenario["load"].values())
+    request = max(load.keys_per_request * load.key_bits for load in loads)
+    return sum(
+        following.at_s - sample.at_s
+        for sample, following in itertools.pairwise(run.samples)
+        if (bits := sample.links[link].pool_bits) is not None and bits < request
     )
 
 

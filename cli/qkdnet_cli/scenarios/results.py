@@ -32,6 +32,8 @@ class LinkSample(BaseModel):
     state: str
     pool_bits: int | None  # at the end that has less
     pad_bits: int
+    pace: str | None = None
+    lost_to_host_s: float | None = None  # since its sender started
 
 
 class Sample(BaseModel):
@@ -40,6 +42,7 @@ class Sample(BaseModel):
     at_s: float
     links: dict[str, LinkSample]
     routes: dict[str, list[str]]
+    late_s: float = 0.0  # how long the host kept the scenario's own process waiting
 
 
 class Happening(BaseModel):
@@ -55,6 +58,7 @@ class Rehearsal(BaseModel):
     started_at: float
     seconds: float = 0.0
     complete: bool = False
+    void: list[str] = []  # the signs that the host was too slow for the figures to hold
     scenario: dict[str, Any]
     events: list[Happening] = []
     loads: dict[str, LoadResult]
