@@ -1,16 +1,20 @@
 """Experiments through the command and the manager, on real networks."""
 
 import json
+import math
+import re
 import signal
 import subprocess
+import time
 
 import pytest
 from ruamel.yaml import YAML
 
-from harness import QKDNET, ROOT, eventually, qkdnet
+from harness import QKDNET, ROOT, eventually, qkdnet, within_five_sigma
 from qkdnet_manager.experiments import reports
 from qkdnet_manager.experiments.definition import BUILT_IN
 from qkdnet_manager.experiments.results import Run
+from qkdnet_manager.experiments.statistics import fit_line
 
 LONG = """\
 link: {block_bits: 2e4}
@@ -32,42 +36,140 @@ def results(out):
     ).read_text()
 
 
-def assert_is_whole(run, report, from_the_paper):
+def assert_is_whole(run, report, shown):
+    """`shown` are measured values that its tables must have."""
     assert all(part.measured() for part in run.parts)
     assert run.environment["versions"]["liboqs"] == "0.13.0"
-    assert (from_the_paper in report, "<svg" in report, "<script" in report) == (True, True, False)
+    assert ("<svg" in report, "<script" in report) == (True, False)
+    cells = re.findall(r"<td[^>]*>(-?\d[\d,.]*(?:e-\d+)?)", report)
+    numbers = [float(cell.replace(",", "")) for cell in cells]
+    for value in shown:
+        assert any(number == pytest.approx(value, rel=0.005) for number in numbers), value
 
 
 def test_a_built_in_runs_by_its_name_and_gives_the_link_back(network, tmp_path):
     before, options = network.link()["chosen"], ("--state", network.state, "--out", tmp_path)
     finished = qkdnet("experiment", "pq-auth", "--quick", *options)
     assert finished.returncode == 0, finished.stderr
-    assert_is_whole(*results(tmp_path), "200.1")
+    run, report = results(tmp_path)
+    secure = run.part("secure").measured()
+    assert_is_whole(run, report, [p.metrics["link_rate_bps"].mean / 1e3 for p in secure])
+    assert {n for p in run.part("poster").measured() for n in p.values("signatures")} == {3}
     assert network.link()["chosen"] == before
 
 
+def means(points, metric, factor=1):
+    return [factor * point.metrics[metric].mean for point in points]
+
+
+def mono_auth(run):
+    noise, search = run.part("noise"), run.part("search").measured()
+    assert set(means(noise.measured(auth_schedule="once"), "signatures")) == {2}
+    for point in search:
+        bits, flips = point.settings["block_bits"], point.settings["max_flips"]
+        assert (
+            1
+            <= point.metrics["most_hashes"].mean
+            <= sum(math.comb(bits, n) for n in range(flips + 1))
+        )
+    return means(noise.measured(), "authentication_share", 100)
+
+
+def auth_period(run):
+    points = run.part("stream").measured(auth="sphincs-shake-256f")
+    fixed, _ = fit_line(
+        [p.settings["block_bits"] for p in points], means(points, "authenticate_seconds")
+    )
+    assert set(means(points, "signatures")) == {2}
+    return [1e3 * fixed.mean]
+
+
+def signatures(run):
+    (point,) = run.part("schemes").measured(scheme="ml-dsa-44")
+    assert [*point.values("signature_bytes"), *point.values("public_key_bytes")] == [2420] * 2 + [
+        1312
+    ] * 2  # FIPS 204
+    return means(run.part("schemes").measured(), "signing_seconds", 1e3)
+
+
+def hybrid_tls(run):
+    for point in run.part("slow-kme").measured(prefetch=False):
+        assert 1e3 * min(point.values("handshake_seconds")) > 2 * point.settings["kme_delay_ms"]
+    return means(run.part("modes").measured(), "handshake_seconds", 1e3)
+
+
+def qds(run):
+    games = {
+        p.settings["attack"]: p.metrics["success_rate"].mean for p in run.part("attacks").points
+    }
+    assert (games["none"], games["tampering"], games["forgery"]) == (1, 0, 0)
+    return [
+        *means(run.part("sets").measured(), "signing_seconds", 1e3),
+        *means(run.part("repudiation").measured(), "success_rate"),
+    ]
+
+
+def distance(run):
+    points = run.part("blocks").measured(block_bits=1_000_000)
+    rates = means(points, "bits_per_pulse")
+    assert rates == sorted(rates, reverse=True)
+    assert rates[0] > 0
+    return rates
+
+
+def attacks(run):
+    points = run.part("measuring").measured(**{"eve.fraction": 1})
+    assert means(points, "key_bits") == [0, 0]
+    # Half of the bits for certain; or every bit, with an error of sin²(π/8).
+    for guessed, expected in zip(
+        means(points, "eve_guess_rate"), (0.75, 0.5 + 8**-0.5), strict=True
+    ):
+        assert within_five_sigma(1e6 * guessed, 1e6, expected)
+    return means(run.part("measuring").measured(), "qber", 100)
+
+
 @pytest.mark.parametrize(
-    ("name", "repetitions", "from_the_paper"),
+    ("check", "repetitions"),
     [
-        ("mono-auth", 1, "349,633"),
-        ("auth-period", 1, "127.1"),
-        ("signatures", 2, "188% more"),
-        ("hybrid-tls", 2, "117%"),
-        ("qds", 1, "0.0385"),
-        ("distance", 1, "142 km"),
-        ("attacks", 1, "Breidbart"),
+        (mono_auth, 1),
+        (auth_period, 1),
+        (signatures, 2),
+        (hybrid_tls, 2),
+        (qds, 1),
+        (distance, 1),
+        (attacks, 1),
     ],
 )
-def test_each_other_built_in_sets_its_figures_beside_the_papers(
-    network, name, repetitions, from_the_paper
-):
+def test_each_other_built_in_measures_what_it_should_and_reports_it(network, check, repetitions):
     """It has all of its quick run's points, with fewer samples."""
+    name = check.__name__.replace("_", "-")
     definition = YAML(typ="safe").load(BUILT_IN[name])
     for part in definition["parts"]:
         part["quick"] = part.get("quick", {}) | {"repetitions": repetitions, "warmup": 0}
     run = finish(network, json.dumps(definition), quick=True)
     run.built_in = name
-    assert_is_whole(run, reports.report(run), from_the_paper)
+    assert_is_whole(run, reports.report(run), check(run))
+
+
+def test_the_link_rate_is_not_lowered_by_a_host_that_stalls(network):
+    """Bob's process stands still nearly all the time."""
+    order = {"definition": "sweep: {auth: ml-dsa-44}\nrepetitions: 2\nwarmup: 0"}
+    started = network.manager.post("/api/experiments", json=order).raise_for_status().json()
+    path, bob = f"/api/experiments/{started['id']}", network.services()["bob"]
+    while network.manager.get(path).json()["state"] == "running":
+        try:
+            bob.suspend()
+            time.sleep(0.9)
+        finally:
+            bob.resume()
+        time.sleep(0.02)
+    run = Run.model_validate_json(network.manager.get(f"{path}/results.json").content)
+    (point,) = run.parts[0].points
+    for sample in point.samples:
+        assert 0 < sample["cpu_seconds"] < sample["seconds"] - 0.9
+        assert sample["link_seconds"] == max(sample["modelled_seconds"], sample["cpu_seconds"])
+    bits, seconds = (sum(point.values(name)) for name in ("key_bits", "link_seconds"))
+    assert point.metrics["link_rate_bps"].mean == pytest.approx(bits / seconds)
 
 
 def test_a_users_sweep_starts_its_own_network_and_keeps_earlier_results(tmp_path):

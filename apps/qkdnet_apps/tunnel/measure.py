@@ -16,6 +16,7 @@ from pydantic import Field, field_validator
 from qkdnet import AsyncKeyClient, Key, KeyServiceError
 from qkdnet._auth.catalog import canonical_scheme
 from qkdnet._network.fields import AnyCase, Real, Settings, suggest
+from qkdnet._network.points import beyond_doubt
 from qkdnet._service.measures import Bench, Measure, MeasurementFailed, Sample, Sampler
 from qkdnet_apps.tunnel import credentials, modes
 from qkdnet_apps.tunnel.acceptor import Acceptor
@@ -41,7 +42,7 @@ class HandshakeCase(Settings):
     )
     prefetch: bool = Field(default=True, description="Both ends have the QKD key in hand.")
     client_certificate: bool = Field(default=True, description="The client shows one too.")
-    kme_delay_ms: Real = Field(
+    kme_delay_ms: Annotated[Real, beyond_doubt(2000, is_fine=True)] = Field(
         default=0.0, ge=0, le=2000, description="Added to each call to a KME."
     )
 

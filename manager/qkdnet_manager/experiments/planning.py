@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from qkdnet._network.fields import NOT_A_SETTING, FieldProblem, field_name
-from qkdnet._network.model import Link, check_auth, merged, patched
+from qkdnet._network.model import Link, check_usable, merged, patched
 from qkdnet._network.model.changes import dig, dotted
 from qkdnet._network.problems import FieldPath, explain
 from qkdnet._network.reading import SettingsFile
@@ -120,7 +120,7 @@ class _Grid:
         link = patched(self._link, {"pace": "max"}, *layers)
         if link.between != self._link.between:
             raise FieldProblem(["between"], "cannot change; choose the link instead")
-        check_auth(link, has_pre_shared_keys=True, path=[])  # only the manager knows otherwise
+        check_usable(link, has_pre_shared_keys=True, path=[])  # only the manager knows otherwise
         return link.model_dump(mode="json"), link.model_dump(mode="json", exclude_unset=True)
 
     def _origin(self, path: FieldPath, case: int, picked: dict[str, int]) -> FieldPath:

@@ -8,7 +8,15 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from qkdnet._service.measures import Sample
-from qkdnet_manager.experiments.statistics import Estimate, mean, ratio
+from qkdnet_manager.experiments.statistics import (
+    ANY,
+    NOT_NEGATIVE,
+    SHARE,
+    Estimate,
+    Range,
+    mean,
+    ratio,
+)
 
 RunState = Literal["running", "finished", "cancelled", "failed"]
 
@@ -19,6 +27,7 @@ _RATIOS = {
     "bits_per_pulse": ("key_bits", "pulses"),
     "authentication_share": ("authenticate_seconds", "seconds"),
 }
+_SHARES = ("qber", "_share", "_rate")  # how their names end
 
 
 class Point(BaseModel):
@@ -35,16 +44,24 @@ class Point(BaseModel):
         return [sample[metric] for sample in self.samples if metric in sample]
 
     def summarise(self) -> None:
-        for sample in filter(lambda sample: "modelled_seconds" in sample, self.samples):
-            # A device distils one block while it collects the next, so the slower sets the pace.
-            distilling = sample["seconds"] - sample["transmit_seconds"]
-            sample["link_seconds"] = max(sample["modelled_seconds"], distilling)
+        for sample in self.samples:
+            if "modelled_seconds" in sample and "cpu_seconds" not in sample:
+                # A stored run may have only wall time, and its report says so.
+                distilling = sample["seconds"] - sample["transmit_seconds"]
+                sample["link_seconds"] = max(sample["modelled_seconds"], distilling)
         names = dict.fromkeys(name for sample in self.samples for name in sample)
         self.metrics = {
-            name: ratio(*map(self.values, pair))
+            name: ratio(self.values(pair[0]), self.values(pair[1]), self._possible(name))
             for name, pair in _RATIOS.items()
             if names.keys() >= {*pair}
-        } | {name: mean(self.values(name)) for name in names}
+        } | {name: mean(self.values(name), self._possible(name)) for name in names}
+
+    def _possible(self, metric: str) -> Range:
+        if metric.endswith(_SHARES):
+            return SHARE
+        is_net = "key_bits" in (metric, *_RATIOS.get(metric, ()))
+        may_be_negative = is_net and any(self.values("auth_key_bits"))
+        return ANY if may_be_negative or min(self.values(metric), default=0) < 0 else NOT_NEGATIVE
 
 
 class PartResult(BaseModel):

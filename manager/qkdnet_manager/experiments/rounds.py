@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from qkdnet._auth.catalog import PRE_SHARED_KEY, WEGMAN_CARTER
 from qkdnet._auth.wegman_carter import reserve_bytes_needed
 from qkdnet._network.model import Link, patched
-from qkdnet._protocol.record import RoundRecord
+from qkdnet._protocol.record import RoundRecord, round_seconds
 from qkdnet._service.control import RoundOrder
 from qkdnet._service.measures import MeasurementFailed, Sample
 from qkdnet_manager.experiments.definition import with_default_physics
@@ -49,7 +49,7 @@ async def _top_up_reserve(links: Links, link: Link) -> None:
 
 def _sample(records: Sequence[RoundRecord]) -> Sample:
     def total(field: str) -> float:
-        return float(sum(getattr(record, field) for record in records))
+        return float(sum(getattr(record, field) or 0 for record in records))
 
     def stage(name: str) -> list[float]:
         return [record.stage_seconds[name] for record in records]
@@ -66,7 +66,11 @@ def _sample(records: Sequence[RoundRecord]) -> Sample:
             f"{name}_seconds": sum(stage(name))
             for name in ("authenticate", "transmit", "reconcile")
         },
-        "modelled_seconds": total("modelled_seconds"),
+        **{f"{name}_seconds": total(f"{name}_seconds") for name in ("modelled", "delay", "cpu")},
+        "link_seconds": sum(
+            round_seconds(r.modelled_seconds, r.delay_seconds or 0.0, r.cpu_seconds or 0.0)
+            for r in records
+        ),
     }
     last = records[-1]
     sample |= {"pulses": total("pulses"), "sifted_bits": total("sifted_bits"), **last.findings}

@@ -121,10 +121,14 @@ def time_signature(case: SignatureCase) -> dict[str, float]:
         nonlocal signature
         signature = keys.sign(signed())
 
-    started = time.perf_counter()
+    started = time.thread_time()
     keys = SCHEMES[case.scheme]()
-    generating = time.perf_counter() - started
-    timed = warm_seconds if case.warm else lambda work: timeit.timeit(work, number=1)
+    generating = time.thread_time() - started
+    timed = (
+        warm_seconds
+        if case.warm
+        else lambda work: timeit.timeit(work, timer=time.thread_time, number=1)
+    )
     signing, verifying = timed(sign), timed(lambda: keys.verify(signature, signed()))
     keys.free()
     return {

@@ -6,6 +6,9 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+Range = tuple[float, float]
+ANY, NOT_NEGATIVE, SHARE = (-math.inf, math.inf), (0.0, math.inf), (0.0, 1.0)
+
 
 class Estimate(BaseModel):
     """A single sample gives no interval."""
@@ -15,17 +18,28 @@ class Estimate(BaseModel):
     high: float | None = None
 
     @classmethod
-    def around(cls, centre: float, margin: float | None) -> "Estimate":
+    def around(
+        cls, centre: float, margin: float | None, possible: Range = NOT_NEGATIVE
+    ) -> "Estimate":
+        """The interval is cut to what is possible, which loses none of its confidence."""
         if margin is None:
             return cls(mean=centre)
-        return cls(mean=centre, low=centre - margin, high=centre + margin)
+        least, most = possible if possible[0] <= centre <= possible[1] else ANY
+        return cls(mean=centre, low=max(least, centre - margin), high=min(most, centre + margin))
+
+    @property
+    def ends(self) -> Range:
+        return (self.mean,) * 2 if self.low is None or self.high is None else (self.low, self.high)
 
     @property
     def margin(self) -> float | None:
-        return None if self.high is None else self.high - self.mean
+        """Of the longer side."""
+        low, high = self.ends
+        return None if self.high is None else max(self.mean - low, high - self.mean)
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate.around(factor * self.mean, self.margin and factor * self.margin)
+        low, high = (None if end is None else factor * end for end in (self.low, self.high))
+        return Estimate(mean=factor * self.mean, low=low, high=high)
 
     def relative_to(self, other: "Estimate") -> "Estimate | None":
         """For independent estimates, to first order."""
@@ -34,42 +48,52 @@ class Estimate(BaseModel):
         quotient = self.mean / other.mean
         if self.margin is None or other.margin is None:
             return Estimate(mean=quotient)
-        return Estimate.around(
-            quotient, math.hypot(self.margin, quotient * other.margin) / abs(other.mean)
-        )
+        margin = math.hypot(self.margin, quotient * other.margin) / abs(other.mean)
+        return Estimate.around(quotient, margin, ANY if self.ends[0] < 0 else NOT_NEGATIVE)
 
 
-def mean(values: Sequence[float]) -> Estimate:
+def mean(values: Sequence[float], possible: Range = NOT_NEGATIVE) -> Estimate:
     """Student's interval."""
-    return Estimate.around(statistics.fmean(values), _margin(values))
+    return Estimate.around(statistics.fmean(values), _margin(values), possible)
 
 
-def ratio(numerators: Sequence[float], denominators: Sequence[float]) -> Estimate:
+def ratio(
+    numerators: Sequence[float], denominators: Sequence[float], possible: Range = NOT_NEGATIVE
+) -> Estimate:
     """The ratio of the totals, with the interval of its linearised residuals."""
     scale = statistics.fmean(denominators) or 1.0
     quotient = statistics.fmean(numerators) / scale
     pairs = zip(numerators, denominators, strict=True)
-    return Estimate.around(quotient, _margin([(n - quotient * d) / scale for n, d in pairs]))
+    margin = _margin([(n - quotient * d) / scale for n, d in pairs])
+    return Estimate.around(quotient, margin, possible)
+
+
+def proportion(successes: int, trials: int) -> Estimate:
+    """Clopper and Pearson's exact interval."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(successes, trials).proportion_ci()
+    return Estimate(mean=successes / trials, low=low, high=high)
 
 
 def fit_line(xs: Sequence[float], ys: Sequence[float]) -> tuple[Estimate, Estimate] | None:
-    """The intercept and slope with the least relative error, as suits values that span decades."""
+    """A fixed cost and a cost for each x, neither negative, with the least relative error."""
     import numpy as np
+    from scipy.optimize import nnls
 
-    if len(set(xs)) < 2:
+    if len(set(xs)) < 2 or min(ys) <= 0:
         return None
     scale, y = max(xs), np.array(ys)
     design = np.column_stack([1 / y, np.array(xs) / scale / y])
-    fitted = np.linalg.lstsq(design, np.ones(len(y)))[0]
+    fitted = nnls(design, np.ones(len(y)))[0]
     margins: list[float | None] = [None, None]
     if (freedom := len(y) - 2) > 0:
         variance = ((design @ fitted - 1) ** 2).sum() / freedom
         margins = list(
             _quantile(freedom) * np.sqrt(variance * np.diag(np.linalg.inv(design.T @ design)))
         )
-    return Estimate.around(fitted[0], margins[0]), Estimate.around(fitted[1], margins[1]).times(
-        1 / scale
-    )
+    fixed, each = map(Estimate.around, fitted, margins)
+    return fixed, each.times(1 / scale)
 
 
 def _margin(values: Sequence[float]) -> float | None:

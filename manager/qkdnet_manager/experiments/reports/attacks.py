@@ -4,19 +4,18 @@ import math
 from collections.abc import Iterator
 
 from qkdnet._network.model import Link
-from qkdnet_manager.experiments.reports.document import Plot, Section, Table, figure
+from qkdnet_manager.experiments.reports.document import Plot, Section, Table, figure, number
 from qkdnet_manager.experiments.reports.plots import Series, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 
-REMARKS = {
-    "measuring": "Single-photon BB84 over 25 km. Both attacks add a quarter of errors. In a random "
-    "basis Eve learns half of the bits for certain. In Breidbart's she guesses more of them, 85%, "
-    "and yet has less information.",
+SETUPS = {
+    "measuring": "Single-photon BB84 over 25 km. Eve measures in a random basis, or in "
+    "Breidbart's, which lies between the two, and sends on what she found.",
     "cloning": "The same link, with every photon cloned. At 45° Eve's copy is as good as the "
     "receiver's. She measures each copy by itself; the bound allows for her doing better.",
-    "splitting": "Decoy-state BB84 with the GYS parameters at 50 km. Neither attack causes errors. "
-    "Beam splitting is paid for already, since only single photons earn key. Photon-number "
-    "splitting dims the decoys, and that alone ends the key.",
+    "splitting": "Decoy-state BB84 with the GYS parameters at 50 km. In beam splitting Eve takes "
+    "the light that the fibre would lose. In photon-number splitting she keeps a photon of each "
+    "pulse that has several, which dims the decoys.",
     "bell": "E91 under intercept-resend. Its key is a study's, from an asymptotic bound.",
 }
 COLUMNS = {
@@ -39,19 +38,60 @@ def sections(run: Run) -> Iterator[Section]:
         header = [*settings, *(heading for heading, _ in columns.values())]
         table = Table("Every point", header, rows, len(settings))
         plots = [_bell(part)] if part.name == "bell" else _plots(part)
-        yield Section(part.title, [REMARKS[part.name], *plots, table])
+        yield Section(part.title, [SETUPS[part.name], *plots, *_findings(part), table])
+
+
+def _strength(part: PartResult) -> str:
+    return "eve.angle_deg" if part.name == "cloning" else "eve.fraction"
+
+
+def _by_attack(part: PartResult) -> dict[str, list[Point]]:
+    """Each from its weakest to its strongest."""
+    attacks: dict[str, list[Point]] = {}
+    for point in sorted(part.measured(), key=lambda point: point.settings[_strength(part)]):
+        eve = Link.model_validate(point.setup).eve
+        attacks.setdefault(eve.attack if eve else "no attack", []).append(point)
+    return attacks
+
+
+def _findings(part: PartResult) -> Iterator[str]:
+    def strength(point: Point) -> str:
+        value = point.settings[_strength(part)]
+        return f"{value:g}°" if part.name == "cloning" else f"a share of {value:g}"
+
+    def percent(point: Point, metric: str) -> str:
+        return f"{number(100 * point.metrics[metric].mean)}%"
+
+    for attack, points in _by_attack(part).items():
+        weakest, strongest = points[0], points[-1]
+        said = (
+            f"Under {attack}, the QBER went from {percent(weakest, 'qber')} at {strength(weakest)} "
+            f"to {percent(strongest, 'qber')} at {strength(strongest)}"
+        )
+        if "eve_share" in strongest.metrics:
+            said += (
+                f", where Eve learnt {percent(strongest, 'eve_share')} of the sifted key and "
+                f"could guess {percent(strongest, 'eve_guess_rate')}"
+            )
+        fruitful = [point for point in points if max(point.values("key_bits")) > 0]
+        said += (
+            f". The last key came at {strength(fruitful[-1])}."
+            if fruitful
+            else ". No round gave key."
+        )
+        rounds = [s for p in fruitful for s in p.samples if s["key_bits"] > 0 and "eve_share" in s]
+        if rounds:
+            covered = sum(s["removed_share"] > s["eve_share"] for s in rounds)
+            said += (
+                f" Amplification removed more than she learnt in {covered} of the {len(rounds)} "
+                "attacked rounds with key."
+            )
+        yield said
 
 
 def _plots(part: PartResult) -> list[Plot | None]:
-    is_cloning = part.name == "cloning"
-    x, label = (
-        ("eve.angle_deg", "Angle, °")
-        if is_cloning
-        else ("eve.fraction", "Share of pulses attacked")
-    )
-    attacks: dict[str, list[Point]] = {}
-    for point in part.measured():
-        attacks.setdefault(point.settings.get("eve.attack", "cloner"), []).append(point)
+    x, attacks = _strength(part), _by_attack(part)
+    label = "Angle, °" if part.name == "cloning" else "Share of pulses attacked"
 
     def series(metric: str, name: str = "", line: str = "-") -> list[Series]:
         return [

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, figure
+from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, figure, span
 from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import Run
 from qkdnet_manager.experiments.statistics import Estimate, fit_line, mean, ratio
@@ -32,7 +32,7 @@ THESIS_PERIODS = {
 
 def shortest_period(fixed: Estimate, per_bit: Estimate, rate_bps: float) -> Estimate | None:
     """The T at which authenticating a period's bits takes the whole period: T = a + b·R·T."""
-    spare = 1 - max(0.0, per_bit.mean) * rate_bps
+    spare = 1 - per_bit.mean * rate_bps
     if spare <= 0:
         return None
     period = fixed.mean / spare
@@ -63,7 +63,7 @@ def sections(run: Run) -> Iterator[Section]:
         "Authentication time by size",
         [
             "Noiseless rounds of the thesis's protocol follow one another, each signed once by "
-            "both ends. The time is both ends' hashing, signing and verifying, one after another.",
+            "both ends. The time is both ends' processor time for hashing, signing and verifying.",
             lines(
                 "Time to authenticate a stretch of key (the thesis's Figure 14)",
                 curves,
@@ -103,9 +103,17 @@ def sections(run: Run) -> Iterator[Section]:
             ),
             "In the thesis nearly every period grows by 7 to 8 ms between the lowest rate and the "
             "highest, however slow the signature. That points to a cost of handling the bits in "
-            "its script, and not to the schemes. Here the bits are packed and hashed once, so the "
-            "period barely depends on the rate. What is left differs with the processor and the "
-            "implementation; liboqs uses AVX2 code for all three families. The thesis does "
-            "not say which hash its SPHINCS+ used; SHAKE is used here.",
+            "its script, and not to the schemes. The thesis does not say which hash its SPHINCS+ "
+            "used; SHAKE is used here.",
+            _growth([fit for fit in fits.values() if fit]),
         ],
     )
+
+
+def _growth(fits: list[tuple[Estimate, Estimate]]) -> str:
+    pairs = [[shortest_period(*fit, RATES_BPS[end]) for end in (0, -1)] for fit in fits]
+    rises = [1e3 * (fast.mean - slow.mean) for slow, fast in pairs if slow and fast]
+    said = f"Here the periods grow by {span(rises)} ms between those rates. " if rises else ""
+    if stuck := len(pairs) - len(rises):
+        said += f"At the highest rate, {stuck} of the {len(pairs)} methods cannot keep up at all."
+    return said.strip()

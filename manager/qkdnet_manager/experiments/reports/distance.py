@@ -6,7 +6,7 @@ from qkdnet._network.model import Link
 from qkdnet._physics.conditions import channel_transmittance
 from qkdnet._physics.tuning import TYPICAL_EFFICIENCY
 from qkdnet._planning.forecast import asymptotic_rate, finite_rate, plob
-from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table
+from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, listed
 from qkdnet_manager.experiments.reports.plots import Series, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 
@@ -22,16 +22,15 @@ def sections(run: Run) -> Iterator[Section]:
         ]
         remark = (
             "Decoy-state BB84 on the default device, tuned at each length. Points are rounds "
-            "through the services, and lines are the formula. Smaller blocks pay more for their "
-            "statistical margins, and end sooner."
+            "through the services, and lines are the formula."
         )
         yield _section("Block size", remark, part, series, TYPICAL_EFFICIENCY["fast"])
     if (part := run.part("protocols")).measured():
         series = [_series(name, part.measured(protocol=name)) for name in part.levels("protocol")]
         remark = (
-            "All but decoy-bb84 have ideal sources of single photons or pairs. BBM92 loses rate to "
-            "its second receiver. But a dark count must coincide with a click at the other end, so "
-            "it reaches twice as far."
+            "All but decoy-bb84 have ideal sources of single photons or pairs. BBM92 has a second "
+            "receiver, which loses light too, and its dark counts matter only if the other end "
+            "clicks."
         )
         yield _section("Protocols", remark, part, series, None)
     if (part := run.part("gys")).measured():
@@ -48,6 +47,7 @@ def _section(
 ) -> Section:
     link = Link.model_validate(part.measured()[0].setup)
     farthest = 1.15 * max(part.levels("length_km"))
+    findings = _findings(part, series)
     if efficiency:
         endless = _curve(link, lambda link: asymptotic_rate(link, efficiency), farthest)
         series.append(Series("endless blocks", [], curve=endless))
@@ -59,10 +59,33 @@ def _section(
         title,
         [
             remark,
-            lines("Secret bits for each pulse sent", series, "Length, km", "Bits a pulse", "y"),
+            lines("Net secret bits for each pulse sent", series, "Length, km", "Bits a pulse", "y"),
+            findings,
             Table("Bits a pulse", header, rows, len(header) - 4),
         ],
     )
+
+
+def _findings(part: PartResult, series: list[Series]) -> str:
+    reaches = [
+        f"{max(km for km, _ in one.points):g} km with {one.label}" for one in series if one.points
+    ]
+    if not reaches:
+        return "No length gave key."
+    said = (
+        f"Of the lengths tried, up to {max(part.levels('length_km')):g} km, the longest that gave "
+        f"key was {listed(reaches)}."
+    )
+    shares = [
+        point.metrics["bits_per_pulse"].mean / formula
+        for point in part.measured()
+        if (formula := finite_rate(Link.model_validate(point.setup)))
+    ]
+    if shares:
+        said += (
+            f" The rounds gave from {min(shares):.0%} to {max(shares):.0%} of the formula's key."
+        )
+    return said
 
 
 def _series(label: str, points: list[Point]) -> Series:

@@ -44,16 +44,45 @@ def number(value: float) -> str:
 
 
 def figure(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
-    """As in `12.3 ± 0.4`, the margin having the decimals of the mean."""
+    """As in `12.3 ± 0.4`, or `2.3 (0.0 to 5.1)` if the interval is lopsided."""
     if estimate is None:
         return NOTHING
     text = number(scale * estimate.mean)
     if estimate.margin and estimate.margin > 1e-9 * abs(estimate.mean):
-        text += f" ± {scale * estimate.margin:,.{len(text.partition('.')[2])}f}"
+        if (
+            "." not in text
+            and (size := abs(scale * estimate.mean) or scale * estimate.margin) < 100
+        ):
+            text = (
+                f"{scale * estimate.mean:.{2 - math.floor(math.log10(size))}f}"  # whole by chance
+            )
+        form, (low, high) = f",.{len(text.partition('.')[2])}f", estimate.times(scale).ends
+        if math.isclose(low + high, 2 * scale * estimate.mean, abs_tol=1e-6 * (high - low)):
+            text += f" ± {scale * estimate.margin:{form}}"
+        else:
+            text += f" ({low:{form}} to {high:{form}})"
     return text + unit
 
 
-def render(title: str, description: str, runs: list[Run], sections: Iterable[Section]) -> str:
+def listed(things: Iterable[object]) -> str:
+    """As in `a, b and c`."""
+    *others, last = map(str, things)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def span(values: Iterable[float]) -> str:
+    """As in `2 to 3.5`, or one number if they are alike."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys((number(ordered[0]), number(ordered[-1]))))
+
+
+def render(
+    title: str,
+    description: str,
+    runs: list[Run],
+    sections: Iterable[Section],
+    notices: Sequence[str] = (),
+) -> str:
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined
     )
@@ -65,4 +94,6 @@ def render(title: str, description: str, runs: list[Run], sections: Iterable[Sec
         f"{datetime.datetime.fromtimestamp(t, datetime.UTC):%Y-%m-%d %H:%M} UTC"
     )
     page = templates.get_template("report.html")
-    return page.render(title=title, description=description, runs=runs, sections=list(sections))
+    return page.render(
+        title=title, description=description, runs=runs, sections=list(sections), notices=notices
+    )

@@ -6,7 +6,7 @@ from qkdnet_manager.experiments.reports import sweep
 from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, figure, number
 from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
-from qkdnet_manager.experiments.statistics import Estimate, mean
+from qkdnet_manager.experiments.statistics import ANY, Estimate, mean
 
 PHASES = {
     "client_key_seconds": "Client gets key",
@@ -52,7 +52,7 @@ def _name(point: Point) -> str:
 def _extra(point: Point, base: Point) -> Estimate:
     """Samples of the same turn are paired, which cancels drift."""
     pairs = zip(*(p.values("handshake_seconds") for p in (point, base)), strict=False)
-    return mean([own - other for own, other in pairs])
+    return mean([own - other for own, other in pairs], ANY)
 
 
 def _modes(part: PartResult) -> Section:
@@ -124,8 +124,21 @@ def _slow_kme(part: PartResult) -> Section:
             "its post-quantum time, and compares that with its classical time. Its hybrid "
             f"handshake is {PAPER_HYBRID_MS - PAPER_POST_QUANTUM_MS:.0f} ms longer than its "
             "post-quantum one, and not 200, because its other handshakes pause for 42 ms at the "
-            "step where the server fetches. The cost is the KME's, not the combiner's.",
+            "step where the server fetches.",
+            _with_the_slowest_kme(part),
         ],
+    )
+
+
+def _with_the_slowest_kme(part: PartResult) -> str | None:
+    delay = max(part.levels("kme_delay_ms"))
+    waiting, ready = (part.measured(kme_delay_ms=delay, prefetch=p) for p in (False, True))
+    if not (waiting and ready):
+        return None
+    slow, quick = (figure(p[0].metrics["handshake_seconds"], 1e3) for p in (waiting, ready))
+    return (
+        f"With {number(delay)} ms added to each call, a handshake here took {slow} ms when both "
+        f"ends waited, and {quick} ms with a key in hand."
     )
 
 

@@ -3,7 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 
-from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, figure, number
+from qkdnet_manager.experiments.reports.document import (
+    NOTHING,
+    Section,
+    Table,
+    figure,
+    listed,
+    number,
+    span,
+)
 from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 from qkdnet_manager.experiments.statistics import Estimate, mean
@@ -95,8 +103,9 @@ def _noise(part: PartResult) -> Section:
         [
             "Each sample is one 128-bit key, with every round that was discarded on the way to "
             "it. No error is corrected here. Mono signs twice, and only a round that succeeded. "
-            "Multi signs four times in every round, so noise multiplies its cost and not mono's. "
-            "Mono still hashes a discarded round's messages, which shows beside a fast signature.",
+            "Multi signs four times in every round. Mono still hashes a discarded round's "
+            "messages.",
+            _signatures_a_key(part),
             lines(
                 "Authentication time for one key (the thesis's Figure 2)",
                 _curves(points_, qber, _milliseconds("authenticate_seconds")),
@@ -110,11 +119,49 @@ def _noise(part: PartResult) -> Section:
             Table("Overhead, %", header, rows, labels=2),
             "Overheads depend on how fast the rest of a round is, and the two differ there: the "
             "thesis simulates both parties in one Python script on an Apple M1 Pro, while these "
-            "rounds cross real services over HTTP. Its Falcon-512 also takes about 8 ms for the "
-            "two signatures (its Table 5), far longer than liboqs's AVX2 code. The thesis's text "
+            "rounds cross real services over HTTP. The thesis's text "
             "gives only the figures quoted, and not how many errors it corrected for them, "
             "nor which hash its SPHINCS+ used.",
+            _falcon(part),
         ],
+    )
+
+
+def _signatures_a_key(part: PartResult) -> str:
+    sentences = []
+    for schedule, style in STYLES.items():
+        counts = [
+            f"{number(mean(values).mean)} at {100 * noise:g}%"
+            for noise in part.levels(NOISE)
+            for points in [part.measured(auth_schedule=schedule, **{NOISE: noise})]
+            if (values := [count for point in points for count in point.values("signatures")])
+        ]
+        if counts:
+            sentences.append(f"The signatures for one key under {style} were {listed(counts)}.")
+    return " ".join(sentences)
+
+
+def _falcon(part: PartResult) -> str | None:
+    if not (points := part.measured(auth="falcon-512", auth_schedule="once", **{NOISE: 0})):
+        return None
+    return (
+        "The thesis's Falcon-512 takes about 8 ms for mono's two signatures (its Table 5). Here "
+        f"they took {figure(points[0].metrics['authenticate_seconds'], 1e3)} ms."
+    )
+
+
+def _cheapest(part: PartResult, schedule: str) -> str | None:
+    """For each key length and method, the number of errors at which a key costs least time."""
+    times: dict[tuple[int, str], dict[int, float]] = {}
+    for point in part.measured(auth_schedule=schedule):
+        case = times.setdefault((point.settings["block_bits"], point.settings["auth"]), {})
+        cost = _milliseconds("authenticate_seconds", "reconcile_seconds")(point)
+        case[point.settings["max_flips"]] = cost.mean
+    if not (best := [min(case, key=case.__getitem__) for case in times.values()]):
+        return None
+    return (
+        f"Here {STYLES[schedule]} was cheapest with {span(best)} corrected, by key length and "
+        "method."
     )
 
 
@@ -156,7 +203,8 @@ def _search(part: PartResult) -> Section:
             ),
             "The thesis finds mono cheapest with no correction, and multi with 0 to 2 errors "
             "corrected. Its search is in Python; this one is compiled, and each search here also "
-            "costs a round trip, which a discarded round wastes. Both favour correcting more.",
+            "costs a round trip, which a discarded round wastes.",
+            " ".join(filter(None, (_cheapest(part, schedule) for schedule in STYLES))),
             dots(
                 "By security level, with one error corrected (Figures 6 and 7)",
                 by_level,
@@ -168,7 +216,7 @@ def _search(part: PartResult) -> Section:
 
 
 def _errors(part: PartResult) -> Section:
-    discarded, searches = [], []
+    discarded, searches, excesses = [], [], []
     for bits in part.levels("block_bits"):
         for most in part.levels("max_flips"):
             if not (points := part.measured(block_bits=bits, max_flips=most)):
@@ -189,6 +237,7 @@ def _errors(part: PartResult) -> Section:
                 ]
             )
             possible = sum(math.comb(bits, errors) for errors in range(most + 1))
+            excesses.append(max(hashes, default=0) - possible)
             thesis_hashes, thesis_seconds = THESIS_SEARCHES[bits][most]
             counts = map(number, (possible, max(hashes, default=0), thesis_hashes))
             searches.append([bits, most, *counts, number(max(seconds, default=0)), thesis_seconds])
@@ -221,8 +270,9 @@ def _errors(part: PartResult) -> Section:
                 labels=2,
             ),
             "The thesis's counts for three errors are about twice the sum of binomial coefficients "
-            "that it defines. A search that fails tries every combination once, so where one did, "
-            "the measured count settles it. Times here include one round trip.",
+            "that it defines. A search that fails tries every combination once. The longest search "
+            f"here equalled that sum in {excesses.count(0)} of {len(excesses)} rows, and passed it "
+            f"in {sum(excess > 0 for excess in excesses)}. Times here include one round trip.",
             Table(
                 "The chance of each number of errors at 1% (Table 8)",
                 ["Key bits", "Errors", "Binomial", "The thesis"],

@@ -2,14 +2,18 @@
 
 import contextlib
 import io
+import math
 import re
+import textwrap
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from qkdnet_manager.experiments.reports.document import Plot
@@ -27,6 +31,7 @@ COLOURS = (
     "#9467bd",
     "#a8a22a",
 )
+_LABEL_INCHES = 3.0
 _MARKERS = "osD^vP<X>"
 INK = "#010203"
 _STYLE: Any = {
@@ -43,7 +48,7 @@ _STYLE: Any = {
     "svg.fonttype": "none",
     "text.parse_math": False,
 }
-_style_lock = threading.Lock()  # Matplotlib's style is global
+_style_lock = threading.RLock()  # Matplotlib's style is global
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,12 @@ class Series:
     curve: Sequence[tuple[float, float]] = ()
 
 
+class _Bar(NamedTuple):
+    place: float  # on the other axis
+    estimate: Estimate
+    colour: str
+
+
 def lines(
     caption: str, series: Sequence[Series], x_label: str, y_label: str, log: str = ""
 ) -> Plot | None:
@@ -64,40 +75,36 @@ def lines(
     if not (series := [one for one in series if one.points or one.curve]):
         return None
     families = list(dict.fromkeys(one.family or one.label for one in series))
-    with drawing(height=max(3.5, 0.24 * len(series))) as (axes, svg):
-        for one in series:
+    labels = [wrapped(one.label, _LABEL_INCHES) for one in series]
+    bars = []
+    with drawing(height=max(3.5, 0.3 + 0.24 * _count_lines(labels))) as (axes, svg):
+        for one, label in zip(series, labels, strict=True):
             index = families.index(one.family or one.label) % len(COLOURS)
             if not one.points:
-                axes.plot(
-                    *zip(*one.curve, strict=True), "--", color=COLOURS[index], label=one.label
-                )
+                axes.plot(*zip(*one.curve, strict=True), "--", color=COLOURS[index], label=label)
                 continue
             xs, estimates = zip(*sorted(one.points, key=lambda point: point[0]), strict=True)
-            axes.errorbar(
+            bars += [_Bar(x, e, COLOURS[index]) for x, e in zip(xs, estimates, strict=True)]
+            axes.plot(
                 xs,
-                [estimate.mean for estimate in estimates],
-                _whiskers(estimates, "y" in log),
-                label=one.label,
+                [e.mean if e.mean > 0 or "y" not in log else math.nan for e in estimates],
+                label=label,
                 color=COLOURS[index],
                 marker=_MARKERS[index],
                 markersize=4.5,
                 markerfacecolor="none" if one.line == "--" else None,
                 linestyle="" if one.curve else one.line,
                 linewidth=1.3,
-                elinewidth=0.8,
-                capsize=2,
             )
             if one.curve:
                 axes.plot(*zip(*one.curve, strict=True), color=COLOURS[index], linewidth=1.1)
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid()
         _scale(axes, "x", "x" in log)
-        _scale(axes, "y", "y" in log)
+        _draw_intervals(axes, "y", "y" in log, bars)
         if len(ticks := sorted({x for one in series for x, _ in one.points})) <= 6:
             axes.set_xticks(ticks)
             axes.set_xticks([], minor=True)
-        if "y" not in log:
-            axes.set_ylim(bottom=min(0, *(e.mean for one in series for _, e in one.points)))
         if len(series) > 1:
             axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
     return Plot(caption, svg[0])
@@ -109,38 +116,79 @@ def dots(
     """A row for each label, with a dot for each series."""
     if not (rows := list(dict.fromkeys(label for values in series.values() for label in values))):
         return None
-    with drawing(height=1.2 + 0.27 * len(rows)) as (axes, svg):
+    labels, bars = [wrapped(row, _LABEL_INCHES) for row in rows], []
+    row_inches = 0.1 + 0.17 * max(_count_lines([label]) for label in labels)
+    with drawing(height=1.2 + row_inches * len(rows)) as (axes, svg):
         for index, (name, values) in enumerate(series.items()):
             shift = 0.5 * (index + 0.5) / len(series) - 0.25
-            axes.errorbar(
+            colour = COLOURS[index % len(COLOURS)]
+            bars += [_Bar(rows.index(row) + shift, e, colour) for row, e in values.items()]
+            axes.plot(
                 [estimate.mean for estimate in values.values()],
                 [rows.index(label) + shift for label in values],
-                xerr=_whiskers(list(values.values()), log),
-                label=name,
-                color=COLOURS[index % len(COLOURS)],
+                label=wrapped(name, _LABEL_INCHES / 2),
+                color=colour,
                 marker=_MARKERS[index % len(_MARKERS)],
                 markersize=5,
                 linestyle="",
             )
         axes.set(
-            xlabel=x_label, yticks=range(len(rows)), yticklabels=rows, ylim=(len(rows) - 0.4, -0.6)
+            xlabel=x_label,
+            yticks=range(len(rows)),
+            yticklabels=labels,
+            ylim=(len(rows) - 0.4, -0.6),
         )
         axes.grid()
-        _scale(axes, "x", log)
-        if not log:
-            axes.set_xlim(
-                left=min(0, *(e.mean for values in series.values() for e in values.values()))
-            )
+        _draw_intervals(axes, "x", log, bars)
         if len(series) > 1:
             axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
     return Plot(caption, svg[0])
 
 
-def _whiskers(estimates: Sequence[Estimate], log: bool) -> list[list[float]]:
-    """An interval that reaches zero would run off a logarithmic axis, so it is cut at a tenth."""
-    upward = [estimate.margin or 0.0 for estimate in estimates]
-    pairs = zip(upward, estimates, strict=True)
-    return [[min(margin, 0.9 * abs(e.mean)) if log else margin for margin, e in pairs], upward]
+def wrapped(label: str, inches: float) -> str:
+    """On as many lines as keep it within that width."""
+    font = FontProperties(family="DejaVu Sans", size=_STYLE["font.size"])
+
+    def fits(line: str) -> bool:
+        return bool(text_to_path.get_text_width_height_descent(line, font, False)[0] <= 72 * inches)
+
+    with _style_lock:  # the fonts are shared too
+        ways = (textwrap.wrap(label, most) for most in range(round(20 * inches), 0, -2))
+        text = "\n".join(next(lines for lines in ways if all(map(fits, lines))))
+    # A legend hides a label that starts with an underscore.
+    return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
+
+
+def _count_lines(labels: Sequence[str]) -> int:
+    return sum(label.count("\n") + 1 for label in labels)
+
+
+def _draw_intervals(axes: Any, name: str, log: bool, bars: Sequence[_Bar]) -> None:
+    """Along the axis of that name, which is scaled to hold them, and from zero if it is linear."""
+
+    def draw(bar: _Bar, values: Sequence[float], **style: Any) -> None:
+        along, across = values, [bar.place] * len(values)
+        points = (along, across) if name == "x" else (across, along)
+        axes.plot(*points, color=bar.colour, linewidth=0.8, markersize=4, **style)
+
+    cap, arrow = ("|", "<") if name == "x" else ("_", "v")
+    endless = []
+    for bar in (bar for bar in bars if bar.estimate.margin):
+        low, high = bar.estimate.ends
+        if low > 0 or not log:
+            draw(bar, [low, high], marker=cap)
+        elif high > 0:
+            draw(bar, [high], marker=cap)
+            endless.append(bar)
+    _scale(axes, name, log)
+    edge, top = getattr(axes, f"get_{name}lim")()
+    if not log and all(bar.estimate.ends[0] >= 0 for bar in bars):
+        edge = 0
+    if endless:  # room for the arrows, below every point
+        edge /= max(2, (top / edge) ** 0.08)
+    getattr(axes, f"set_{name}lim")(edge, top)
+    for bar in endless:
+        draw(bar, [edge, bar.estimate.ends[1]], marker=arrow, markevery=[0], clip_on=False)
 
 
 def _scale(axes: Any, name: str, log: bool) -> None:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from qkdnet_manager.experiments.reports import sweep
-from qkdnet_manager.experiments.reports.document import Section, Table, figure, number
+from qkdnet_manager.experiments.reports.document import Section, Table, figure, listed, number, span
 from qkdnet_manager.experiments.reports.plots import Series, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
 from qkdnet_manager.experiments.statistics import Estimate
 
 BASELINE, SPHINCS = "aes-gcm-psk", "sphincs-shake-128f"
+_NOTICEABLE = 0.01
 
 # Its Table 1: ms to sign, ms to verify, bytes of public key, bytes of signature.
 POSTER_SCHEMES = {
@@ -43,6 +44,7 @@ def _key_rates(part: PartResult) -> Section:
         for auth in part.levels("auth")
     ]
     lengths = part.levels("block_bits")
+    signatures = span(count for point in part.measured() for count in point.values("signatures"))
     rows: list[list[object]] = []
     for auth, percentages in POSTER_PERCENTAGES.items():
         ours = [_against_baseline(part, auth, block_bits=bits) for bits in lengths]
@@ -56,12 +58,13 @@ def _key_rates(part: PartResult) -> Section:
             "Each exchange runs BB84 through the real services, on Aer circuits of five qubits, "
             "and reveals half of the sifted bits. Nothing is corrected or amplified, so the keys "
             "have no security bound. The poster does not say which messages it signs; here the "
-            "bases, the revealed bits and the error count are, which makes three signatures.",
+            f"bases, the revealed bits and the error count are, which made {signatures} "
+            "signatures. As in the poster, the key rate is key over the simulation's wall time.",
             lines(
                 "Key rate by key length (the poster's Figure 1)",
                 curves,
                 "Key length, bits",
-                "Key rate, b/s",
+                "Key rate on this host, b/s",
                 "x",
             ),
             Table(
@@ -70,11 +73,22 @@ def _key_rates(part: PartResult) -> Section:
                 rows,
                 2,
             ),
+            " ".join(filter(None, (_is_slower(part, auth) for auth in POSTER_PERCENTAGES))),
             _why_the_percentages_differ(part),
             "A signature costs more than an AES-GCM tag, so the poster's entries above 100%, by up "
             "to 19 points, have another cause: noise, or that it fetches pre-shared keys from a "
             "database. Its differences between Dilithium, Falcon and AES-GCM are no larger.",
         ],
+    )
+
+
+def _is_slower(part: PartResult, auth: str) -> str | None:
+    shares = (_against_baseline(part, auth, bits) for bits in part.levels("block_bits"))
+    if not (highs := [share.high for share in shares if share and share.high is not None]):
+        return None
+    return (
+        f"With {auth}, the whole interval is below AES-GCM's rate at "
+        f"{sum(high < 1 for high in highs)} of {len(highs)} key lengths."
     )
 
 
@@ -150,8 +164,8 @@ def _secure(part: PartResult) -> Section:
         "Schedule",
         "Samples",
         "Link rate, kb/s",
-        "Throughput, kb/s",
-        "Throughput, % of the first row",
+        "Throughput on this host, kb/s",
+        "Throughput, % of AES-GCM once",
     ]
     header += ["Authenticating, ms", "Tags", "Key spent, bits"]
     return Section(
@@ -161,14 +175,35 @@ def _secure(part: PartResult) -> Section:
             "at both ends.",
             sweep.describe_setup(part),
             sweep.plot(part, "link_rate_bps"),
+            _what_lowers_the_link_rate(part),
             sweep.plot(part, "key_rate_bps"),
             sweep.plot(part, "authenticate_seconds"),
-            "Authentication time includes hashing the round's messages at both ends, which every "
-            "method pays. Wegman–Carter also pays in key, and in a durable write before each tag. "
-            f"A point stops being sampled once it has taken {part.seconds_per_point:g} s.",
+            "Authentication time is processor time, and includes hashing the round's messages at "
+            "both ends. Wegman–Carter also pays in key, and in the wall time of a durable write "
+            "before each tag. A point stops being sampled once it has taken "
+            f"{part.seconds_per_point:g} s.",
             Table("Every method and schedule, per round", header, [*map(row, part.measured())], 2),
         ],
     )
+
+
+def _what_lowers_the_link_rate(part: PartResult) -> str:
+    def share_kept(point: Point) -> float:
+        light, taken, net, pads = (
+            sum(point.values(name))
+            for name in ("modelled_seconds", "link_seconds", "key_bits", "auth_key_bits")
+        )
+        return net / (net + pads) * light / taken if net + pads else 1.0
+
+    costly: dict[str, list[str]] = {}
+    for point in part.measured():
+        if share_kept(point) < 1 - _NOTICEABLE:
+            costly.setdefault(point.settings["auth_schedule"], []).append(point.settings["auth"])
+    loss = f"more than {_NOTICEABLE:.0%} of the key rate that the light allows"
+    if not costly:
+        return f"No method or schedule cost {loss}."
+    named = "; ".join(f"{schedule}, {listed(methods)}" for schedule, methods in costly.items())
+    return f"These schedules and methods cost {loss}, in time or in pads: {named}."
 
 
 def _against_baseline(part: PartResult, auth: str, block_bits: int) -> Estimate | None:

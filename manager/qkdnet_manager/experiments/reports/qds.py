@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from scipy.stats import binomtest
-
 from qkdnet_manager.experiments.reports.document import NOTHING, Section, Table, figure, number
 from qkdnet_manager.experiments.reports.plots import Series, dots, lines
 from qkdnet_manager.experiments.results import PartResult, Point, Run
-from qkdnet_manager.experiments.statistics import Estimate
+from qkdnet_manager.experiments.statistics import Estimate, proportion
 
 WORK = {"signing": "signing_seconds", "verifying": "verifying_seconds"}
 SWEEPS = {
@@ -38,8 +36,8 @@ def _speed(run: Run) -> Section:
     return Section(
         "Speed (the paper's Figure 4)",
         [
-            "In memory, with keys drawn from the link, and 10 kB messages unless they vary. The "
-            "paper's code is C++; here each block's hash is a call from Python.",
+            "In processor time, with keys drawn from the link, and 10 kB messages unless they "
+            "vary. The paper's code is C++; here each block's hash is a call from Python.",
             *plots,
         ],
     )
@@ -107,11 +105,7 @@ def _attacks(played: PartResult, swept: PartResult) -> Section:
     series = [
         Series(
             f"n = {blocks}",
-            [
-                (p.settings["threshold"], p.metrics["success_rate"])
-                for p in points
-                if p.metrics["success_rate"].mean
-            ],
+            [(p.settings["threshold"], proportion(*_counts(p))) for p in points],
             curve=[
                 (p.settings["threshold"], p.metrics["repudiation_formula"].mean) for p in points
             ],
@@ -119,6 +113,7 @@ def _attacks(played: PartResult, swept: PartResult) -> Section:
         for blocks in swept.levels("blocks")
         for points in [swept.measured(blocks=blocks)]
     ]
+    setup = played.measured()[0].setup
     header = ["Successes", "Trials", "Rate, with its exact 95% interval", "Formula"]
     return Section(
         "Attacks",
@@ -127,7 +122,11 @@ def _attacks(played: PartResult, swept: PartResult) -> Section:
             "link's. Bob forwards a changed message (tampering), or signs his own and guesses the "
             "blocks that he lacks (forgery). Or Alice spoils e blocks, so that Bob may accept what "
             "Charlie refuses (repudiation).",
-            Table("With n = 16 and e = 4", ["Attack", *header], rows),
+            Table(
+                f"With n = {setup['blocks']} and e = {setup['threshold']}",
+                ["Attack", *header],
+                rows,
+            ),
             lines(
                 "Repudiation: measured points, and lines from the paper's equation 2",
                 series,
@@ -145,9 +144,13 @@ def _attacks(played: PartResult, swept: PartResult) -> Section:
     )
 
 
+def _counts(point: Point) -> tuple[int, int]:
+    return round(sum(point.values("successes"))), round(sum(point.values("trials")))
+
+
 def _tally(point: Point) -> list[str]:
-    successes, trials = (round(sum(point.values(name))) for name in ("successes", "trials"))
-    low, high = binomtest(successes, trials).proportion_ci()
+    successes, trials = _counts(point)
+    low, high = proportion(successes, trials).ends
     return [f"{successes:,}", f"{trials:,}", f"{successes / trials:.3g} ({low:.3g} to {high:.3g})"]
 
 

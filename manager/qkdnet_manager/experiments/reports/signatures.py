@@ -61,11 +61,11 @@ def _speed(part: PartResult) -> Section:
     return Section(
         "Speed",
         [
-            "Each sample makes a new key pair, signs 100 bytes and verifies them. The "
-            "post-quantum schemes are liboqs's, and RSA-PSS and the curves are OpenSSL's, all "
-            "called from Python with cold caches between the other schemes' turns; RSA's time "
-            "includes its first use of a key. Rainbow and GeMSS are broken and gone from liboqs, "
-            "so UOV and MAYO stand for the multivariate family.",
+            "Each sample makes a new key pair, signs 100 bytes and verifies them, in processor "
+            "time. The post-quantum schemes are liboqs's, and RSA-PSS and the curves are "
+            "OpenSSL's, all called from Python with cold caches between the other schemes' turns; "
+            "RSA's time includes its first use of a key. Rainbow and GeMSS are broken and gone "
+            "from liboqs, so UOV and MAYO stand for the multivariate family.",
             dots("Time for each operation (the paper's Figure 6)", times, "Time, ms", log=True),
             sweep.table(part),
         ],
@@ -138,8 +138,11 @@ def _messages(part: PartResult) -> Section:
             "SPHINCS+ applies twice when signing, and SHA-256 for the classical ones. It also "
             "includes a copy of the message that liboqs-python makes. The paper adds a quadratic "
             "term of about 1.8·10⁻¹⁵ ms a byte squared, worth 18 ms at 100 MB, which is left out "
-            "here. Its Falcon takes milliseconds to sign, where liboqs's AVX2 code takes a "
-            "fraction of one.",
+            "here.",
+            f"The paper's Falcon-512 takes {PAPER_LINES['falcon-512'][0]} ms to sign a short "
+            f"message. Here it took {falcon} ms."
+            if (falcon := cells.get("falcon-512", [NOTHING])[0]) != NOTHING
+            else None,
         ],
     )
 

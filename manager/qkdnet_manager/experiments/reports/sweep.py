@@ -14,7 +14,7 @@ from qkdnet_manager.experiments.statistics import Estimate
 # As a `Measure`'s columns.
 _ROUND_COLUMNS = {
     "link_rate_bps": ("Link rate, kb/s", 1e-3),
-    "key_rate_bps": ("Throughput, kb/s", 1e-3),
+    "key_rate_bps": ("Throughput on this host, kb/s", 1e-3),
     "authenticate_seconds": ("Authenticating, ms", 1e3),
     "key_bits": ("Net bits", 1.0),
     "qber": ("QBER, %", 100.0),
@@ -61,11 +61,15 @@ def describe_setup(part: PartResult) -> str | None:
     if part.measure != "rounds":
         return None
     settings = ", ".join(f"{key} {_text(value)}" for key, value in _shared_setup(part).items())
+    distilling = "the classical delay and the processor time of both ends"
+    if not all(point.values("cpu_seconds") for point in part.measured()):
+        distilling = "wall time in a run that recorded no processor time, so load lowers that rate"
     return (
         f"Apart from what varies, the link had the default settings and: {settings}. The link rate "
         "is what a device would deliver that distils one block while it collects the next, so the "
-        "slower of the light and the distilling sets it. Throughput is key over this emulator's "
-        "wall time, in which every millisecond shows. Both are net of key that the tags used up."
+        f"slower of the light and the distilling sets it. Distilling is counted as {distilling}. "
+        "Throughput is key over this emulator's wall time, and falls when the machine is busy. "
+        "Both are net of key that the tags used up."
     )
 
 
