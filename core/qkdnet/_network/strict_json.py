@@ -1,8 +1,11 @@
 """JSON that names no key twice, since a parser would silently keep the later value."""
 
 import json
+import re
 from collections import Counter
 from typing import Any
+
+_LATER_MEMBER = re.compile(rb',\s*"')
 
 
 class RepeatedKey(ValueError):
@@ -11,6 +14,11 @@ class RepeatedKey(ValueError):
 
 def loads(text: str | bytes) -> Any:
     return json.loads(text, object_pairs_hook=_each_key_once)
+
+
+def refuse_repeats(valid_json: bytes) -> None:
+    if _LATER_MEMBER.search(valid_json):  # spares a batch of key IDs a slow second parse
+        loads(valid_json)
 
 
 def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -34,7 +34,7 @@ async def read_json(request: Request, model: type[Model], limit: int = DEFAULT_B
     body = (await read_body(request, limit)).removeprefix(b"\xef\xbb\xbf").strip() or b"{}"
     try:
         content = model.model_validate_json(body)
-        strict_json.loads(body)  # pydantic's parser lets a repeated key pass
+        strict_json.refuse_repeats(body)  # pydantic's parser lets a repeated key pass
         return content
     except strict_json.RepeatedKey as error:
         raise Refusal(400, str(error)) from None
