@@ -9,6 +9,7 @@ import pytest
 import qkdnet as api
 from harness import link, qkdnet
 from qkdnet._planning.simulation import simulate
+from qkdnet._protocol.transcript import Transcript
 
 PER_MESSAGE = {"auth": "wegman-carter", "auth_schedule": "per-message"}
 
@@ -37,27 +38,28 @@ def test_the_model_takes_off_just_the_pads_that_a_round_spends(schedule):
 
 
 @pytest.mark.parametrize(
-    ("settings", "modelled", "measured"),
+    "settings",
     [
-        (PER_MESSAGE, "auth_key_bits", "auth_key_bits"),
-        (PER_MESSAGE | {"length_km": 120}, "auth_key_bits", "auth_key_bits"),  # many trains
-        ({"classical_delay_ms": 1000}, "round_seconds", "delay_seconds"),
-        ({"classical_delay_ms": 50, "protocol": "e91"}, "round_seconds", "delay_seconds"),
+        PER_MESSAGE,
+        PER_MESSAGE | {"length_km": 120},  # many trains
+        PER_MESSAGE | {"protocol": "e91"},
     ],
 )
-def test_the_model_expects_the_messages_that_real_rounds_send(settings, modelled, measured):
+def test_the_model_expects_the_messages_that_real_rounds_send(settings):
     """Each is a mean over 32 rounds or trials."""
     settings = settings | {"block_bits": 2e5}
-    values = [record[measured] for record in api.sweep({}, settings, repetitions=32, seed=1)]
+    values = [record["auth_key_bits"] for record in api.sweep({}, settings, repetitions=32, seed=1)]
     sigma = statistics.stdev(values) * (2 / 32) ** 0.5
-    assert api.model(settings)[modelled] == pytest.approx(statistics.fmean(values), abs=5 * sigma)
+    assert api.model(settings)["auth_key_bits"] == pytest.approx(
+        statistics.fmean(values), abs=5 * sigma
+    )
 
 
 def test_delay_sets_the_rate_once_distilling_outlasts_the_light():
     near, far = api.sweep({"classical_delay_ms": [1, 1000]}, seed=1)
     assert near["key_rate_bps"] == pytest.approx(near["secret_bits"] / near["modelled_seconds"])
-    # One trip opens the round, and its light goes in two trains.
-    assert far["key_rate_bps"] == pytest.approx(far["secret_bits"] / (2 * (far["round_trips"] - 3)))
+    # Two rounds run at once. Each has a trip to compare pools, and three trains in place of two.
+    assert far["key_rate_bps"] == pytest.approx(far["secret_bits"] / (far["round_trips"] + 2))
 
 
 @pytest.mark.parametrize("fault", ["fibre-cut", "classical-cut", "tamper"])
@@ -69,7 +71,10 @@ def test_a_link_with_a_fault_has_no_rate(fault):
 
 # For each setting, a value at which it would matter, and the settings that it matters beside.
 MATTER = {
-    "backend": ("qiskit", {}),
+    "backend": (
+        "qiskit",
+        {"protocol": "bb84", "block_bits": 1e5, "length_km": 10, "device": "metro"},
+    ),
     "protocol": ("bbm92", {}),
     "length_km": (50, {}),
     "auth": ("sphincs-shake-256s", {}),
@@ -90,7 +95,7 @@ MATTER = {
     "eve": ("cloner", {}),
     "fault": ("tamper", {}),
 }
-# The first two are refused by `model` or only for a study, and the rest change no link's rate.
+# Two are for a study, the last is for a back end that is named, and the rest change no rate.
 OTHERS = {
     "profile",
     "max_flips",
@@ -105,8 +110,15 @@ OTHERS = {
 def test_every_setting_is_counted_or_named(name):
     value, beside = MATTER[name]
     usual, changed = api.model(beside), api.model(beside | {name: value})
-    assert usual["left_out"] == []
-    assert (changed["key_rate_bps"] != usual["key_rate_bps"]) != (changed["left_out"] == [name])
+    named = [setting for setting in changed["left_out"] if setting not in usual["left_out"]]
+    assert named == ([name] if changed["key_rate_bps"] == usual["key_rate_bps"] else [])
+
+
+def test_the_pace_changes_no_planned_figure_though_real_time_costs_more_pads():
+    settings = PER_MESSAGE | {"length_km": 140, "block_bits": 2e5}
+    paces = ["realtime", "max"]
+    assert [api.model(settings | {"pace": pace})["key_rate_bps"] for pace in paces] == [0, 0]
+    assert all(r["key_rate_bps"] < 0 for r in api.sweep({"pace": paces}, settings, seed=1))
 
 
 def test_a_sweep_names_what_a_round_in_one_process_ignores():
@@ -115,12 +127,15 @@ def test_a_sweep_names_what_a_round_in_one_process_ignores():
     assert record["left_out"] == "auth_reserve_bits; pace; pool_max_bits"
 
 
-def test_waiting_for_the_host_is_no_part_of_a_links_rate():
-    def slow_wire(frame):
-        time.sleep(0.01)
-        return frame
+def test_waiting_for_the_host_is_no_part_of_a_links_rate(monkeypatch):
+    write = Transcript.write
 
-    result = simulate(link(block_bits=2e4), 1, wire=slow_wire)
+    def held_up(transcript, message):
+        time.sleep(0.01)
+        return write(transcript, message)
+
+    monkeypatch.setattr(Transcript, "write", held_up)
+    result = simulate(link(block_bits=2e4), 1)
     record = result.record
     assert 0 < record.cpu_seconds < record.wall_seconds - 0.02 * record.round_trips
     seconds = max(record.modelled_seconds, record.cpu_seconds)

@@ -25,6 +25,7 @@ def read(tmp_path, kind, text):
     [
         ("network", LINK % "key_ttl_s: 3.600", "3.6 or 3600"),
         ("network", LINK % "device: {pulse_rate_hz: 500.000}", "500 or 500000"),
+        ("network", LINK % "key_ttl_s: +3.600", r"\+3.6 or \+3600"),
         ("network", LINK % "device: {dead_time_ns: 1.024}", "1.0240 or 1024"),
         ("network", LINK % "device: {drift: {period_s: 86.400}}", "86.4 or 86400"),
         ("network", LINK % "device: {loss_table: [[0, 1], [1.800, 2]]}", "1.8 or 1800"),
@@ -38,7 +39,9 @@ def read(tmp_path, kind, text):
     ],
 )
 def test_a_point_that_may_part_thousands_is_refused(tmp_path, kind, text, remedy):
-    with pytest.raises(SettingsError, match=rf"file.yaml, line \d: .*in doubt; write {remedy}$"):
+    with pytest.raises(
+        SettingsError, match=rf"file.yaml, line \d: .*in doubt, .*; write {remedy}$"
+    ):
         read(tmp_path, kind, text)
 
 

@@ -115,10 +115,10 @@ async def test_light_is_lost_to_the_host_but_for_the_classical_delay_and_a_dead_
     await laser.fire(1e-9)
     wait(1, 0)  # as far as it may run behind
     wait(10, 10)
-    assert laser.lost_to_host == 0
+    assert (laser.lost.to_host, laser.lost.to_delay) == (0, pytest.approx(10))
     wait(10, 6)
-    assert laser.lost_to_host == pytest.approx(4)
+    assert (laser.lost.to_host, laser.lost.to_delay) == pytest.approx((4, 16))
     now["clock"] += 30  # no answer comes
     laser.switch_off()
     await laser.fire(1e-9)
-    assert laser.for_changed(link(length_km=1)).lost_to_host == pytest.approx(4)
+    assert laser.for_changed(link(length_km=1)).lost.to_host == pytest.approx(4)

@@ -61,8 +61,8 @@ def test_the_posters_report_names_the_method_that_was_slower(slow):
     ("cost", "words"),
     [
         ({}, "No method or schedule cost"),
-        ({"link_seconds": 1.5}, "in time or in pads: per-stage, hybrid."),
-        ({"auth_key_bits": 100}, "in time or in pads: per-stage, hybrid."),
+        ({"link_seconds": 1.5}, "in time or in pads: hybrid under per-stage."),
+        ({"auth_key_bits": 100}, "in time or in pads: hybrid under per-stage."),
     ],
 )
 def test_the_secure_pipelines_report_names_what_cost_key_rate(cost, words):
@@ -107,16 +107,21 @@ def test_the_signatures_that_noise_wastes_are_the_measured_ones():
 
 
 @pytest.mark.parametrize(
-    ("last", "learnt", "covered"), [(0.1, 0.1, "4 of the 4"), (0.5, 0.9, "0 of the 8")]
+    ("last", "learnt", "ending", "covered"),
+    [
+        (0.1, 0.1, "The last key came at a share of 0.1.", "4 of the 4"),
+        (0.5, 0.9, "The last key came at a share of 0.5.", "0 of the 8"),
+        (1, 0.9, "There was still key then.", "0 of the 10"),
+    ],
 )
-def test_an_attacks_effects_are_the_measured_ones(last, learnt, covered):
+def test_an_attacks_effects_are_the_measured_ones(last, learnt, ending, covered):
     def measured(settings):
         strength = settings["eve.fraction"]
         return {"key_bits": 100 * (strength <= last), "qber": strength / 2, "eve_share": learnt}
 
     prose = said("attacks", "measuring", measured)
     assert f"to 50% at a share of 1, where Eve learnt {100 * learnt:.0f}%" in prose
-    assert f"last key came at a share of {last}. " in prose
+    assert ending in prose
     assert f"more than she learnt in {covered}" in prose
 
 

@@ -128,7 +128,13 @@ def test_a_run_that_the_host_could_not_keep_up_with_is_void(ring, tmp_path):
     assert sign in (tmp_path / "report.html").read_text()
 
 
-def watched(lost=lambda second: 0, late=0.0, pace="realtime", pool=lambda second: 1000):
+def watched(
+    lost=lambda second: 0,
+    delayed=lambda second: 0,
+    late=0.0,
+    pace="realtime",
+    pool=lambda second: 1000,
+):
     """Thirty seconds of a chain, on which every request was refused."""
     samples = [
         Sample(
@@ -141,6 +147,7 @@ def watched(lost=lambda second: 0, late=0.0, pace="realtime", pool=lambda second
                     pad_bits=0,
                     pace=pace,
                     lost_to_host_s=lost(second),
+                    lost_to_delay_s=delayed(second),
                 ),
             },
             routes={"vpn": []},
@@ -172,12 +179,28 @@ def watched(lost=lambda second: 0, late=0.0, pace="realtime", pool=lambda second
             {"lost": lambda second: 9 if second < 9 else None if second < 12 else 2},
             ["b-c lost 2.0 s of light"],
         ),
+        (
+            {"lost": lambda second: 0.2 * second, "delayed": lambda second: 0.1 * second},
+            ["b-c lost 6.0 s of light"],
+        ),
         ({"late": 1.5}, ["the applications stood still for 1.5 s"]),
     ],
 )
 def test_the_signs_of_a_slow_host(conditions, signs):
     run = watched(**conditions)
     assert (run.void, "is void" in report(run)) == (signs, bool(signs))
+
+
+def test_a_link_that_its_delay_holds_back_has_the_hosts_share_named_and_voids_nothing():
+    run = watched(lost=lambda second: 0.2 * second, delayed=lambda second: 0.5 * second)
+    (notice,) = notices(run)
+    assert (run.void, notice.endswith("cost it more light: b-c 6.0 s.")) == ([], True)
+
+
+def test_a_run_without_refusals_blames_no_link():
+    run = watched(pool=lambda second: 0)
+    run.loads["vpn"].refusals.clear()
+    assert ("Some pools" in report(run), "No relayed route" in report(run)) == (False, False)
 
 
 def test_a_link_that_runs_flat_out_is_named_and_voids_nothing():

@@ -5,13 +5,7 @@ from typing import Any
 from qkdnet import Network, SettingsError, model
 from qkdnet._network import strict_json
 from qkdnet._planning.api import link_with
-from qkdnet_cli.reports import describe_bound
-
-_LEFT_OUT = {
-    "auth": "auth (the time to sign)",
-    "pace": "pace (the rate is for real time)",
-    "pool_max_bits": "pool_max_bits (the pool cannot hold a round's key)",
-}
+from qkdnet_cli.reports import describe_bound, describe_left_out
 
 
 def forecasts(
@@ -44,6 +38,7 @@ def describe_forecast(found: dict[str, Any]) -> str:
         found["link"]: f"{found['protocol']}, {found['length_km']:g} km, {found['loss_db']:.1f} dB",
         **({} if moment is None else {"Moment": f"{moment:g} s on its clock; --at picks another"}),
         "Key rate": _key_rate(found),
+        **({} if found["reason"] else {"Assumes": "a processor that keeps up with the light"}),
         "QBER": f"{found['qber']:.2%}" + (f"; the key ends at {limit:.2%}" if limit else ""),
         "Reach": f"{reach(found['reach_km'])} with blocks of {found['block_bits']:,} bits",
         "Asymptotic": f"{reach(found['asymptotic_reach_km'])}, with error correction at "
@@ -54,7 +49,7 @@ def describe_forecast(found: dict[str, Any]) -> str:
         **describe_bound(found),
     }
     if found["left_out"]:
-        rows["Left out"] = " and ".join(_LEFT_OUT.get(name, name) for name in found["left_out"])
+        rows["Left out"] = describe_left_out(found["left_out"])
     if {"eve", "noise_model", "auth"} & {*found["left_out"]}:
         rows["Left out"] += "; `qkdnet simulate` runs a real round"
     if not found["serves_keys"]:
@@ -69,7 +64,7 @@ def _key_rate(found: dict[str, Any]) -> str:
     text = f"{rate:,.{0 if rate >= 100 else 2}f} b/s: {found['secret_bits']:,} bits"
     text += f", less {spent:,} for tags," * bool(spent) + f" every {seconds:.3g} s"
     if seconds > found["block_seconds"]:
-        text += f" of classical delay; its light takes {found['block_seconds']:.3g} s"
+        text += f", because of the classical delay; its light takes {found['block_seconds']:.3g} s"
     return text
 
 

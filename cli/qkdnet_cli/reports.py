@@ -10,6 +10,13 @@ from qkdnet._planning.outlook import outlook
 from qkdnet._planning.simulation import Simulation
 from qkdnet._protocol.record import RoundRecord
 
+_LEFT_OUT = {
+    "auth": "auth (the time to sign)",
+    "backend": "backend (the time to run circuits)",
+    "pace": "pace (the rate is for real time)",
+    "pool_max_bits": "pool_max_bits (the pool cannot hold a round's key)",
+}
+
 
 def filled_in(network: Network) -> dict[str, Any]:
     links = [settings_with_plan(link, tuned_plan(link)) for link in network.links]
@@ -34,11 +41,15 @@ def _prospect(link: Link) -> str:
     if round_.reason:
         return f"no key is expected{when}: {round_.reason}"
     bits = f"about {round_.net_bits:,.0f}"
-    text = f"expect {bits} secret bits every {round_.seconds:.3g} s"
+    text = f"expect {bits} secret bits every {round_.seconds:.3g} s if the processor keeps up"
     if not link.rules.is_finite:
         text = f"a study of {bits} bits a round, whose bound is only asymptotic"
-    ignored = " and ".join(left_out(link, round(round_.secret_bits)))
-    return text + when + f", leaving out {ignored}" * bool(ignored)
+    ignored = describe_left_out(left_out(link, round(round_.secret_bits)))
+    return text + f",{when}" * bool(when) + f"; this leaves out {ignored}" * bool(ignored)
+
+
+def describe_left_out(names: list[str]) -> str:
+    return ", ".join(_LEFT_OUT.get(name, name) for name in names)
 
 
 def describe_round(result: Simulation) -> str:

@@ -90,6 +90,7 @@ class Links:
             "link_seconds": seconds,
             "real_time_factor": factor,
             "lost_to_host_seconds": sender.lost_to_host_seconds if sender else None,
+            "lost_to_delay_seconds": sender.lost_to_delay_seconds if sender else None,
             "rate_depends_on_host": link.pace != "realtime" or is_behind,
             "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
             **totals._asdict(),

@@ -4,13 +4,21 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from qkdnet._network.model import Link
+from qkdnet._protocol.timing import MOST_SECONDS_BEHIND
 from qkdnet._service.control import KEEPING_UP
 
-# A real source keeps firing while the last block is distilled, so it may run a little behind.
-_MOST_SECONDS_BEHIND = 1.0
 _WINDOW_SECONDS = 10.0
+
+
+@dataclass
+class LostLight:
+    """Seconds that were never sent, by what kept the link waiting."""
+
+    to_host: float = 0.0
+    to_delay: float = 0.0
 
 
 class Laser:
@@ -20,15 +28,15 @@ class Laser:
         self,
         link: Link,
         clock: Callable[[], float],
-        delay_so_far: Callable[[], float] = float,
-        lost_to_host: float = 0.0,
+        delay_so_far: Callable[[], float] = lambda: 0.0,
+        lost: LostLight | None = None,
     ) -> None:
         self._link, self._clock, self._delay_so_far = link, clock, delay_so_far
-        self.lost_to_host = lost_to_host  # seconds of light, which a faster machine would have sent
+        self.lost = lost or LostLight()
         self._last_seen = clock(), delay_so_far()
         self._fired_until: float | None = None
         self._trains: deque[tuple[float, float]] = deque()  # seconds of light, and lost before it
-        self._light = self._lost = 0.0
+        self._light = self._dark = 0.0
         self.has_slipped = self._is_behind = False
 
     @property
@@ -36,7 +44,7 @@ class Laser:
         """The share of its pulse rate that the link has lately reached while it was running."""
         if not self._trains:
             return None
-        return min(1.0, self._light / (self._light + self._lost + self._seconds_being_lost()))
+        return min(1.0, self._light / (self._light + self._dark + self._seconds_being_lost()))
 
     @property
     def complaint(self) -> str | None:
@@ -49,7 +57,7 @@ class Laser:
         self._fired_until = None
 
     def for_changed(self, link: Link) -> "Laser":
-        return Laser(link, self._clock, self._delay_so_far, self.lost_to_host)
+        return Laser(link, self._clock, self._delay_so_far, self.lost)
 
     def write_off_lost_light(self) -> None:
         """Only when the peer has just answered: a wait for a dead one is not the host's doing."""
@@ -58,9 +66,9 @@ class Laser:
         if lost and self._fired_until is not None:
             self._fired_until += lost
             self._count(0.0, lost)
-            self.lost_to_host += lost * max(
-                0.0, 1 - (delay_now - delay_then) / max(now - then, 1e-9)
-            )
+            delayed = min(1.0, (delay_now - delay_then) / max(now - then, 1e-9))
+            self.lost.to_delay += lost * delayed
+            self.lost.to_host += lost * (1 - delayed)
 
     async def fire(self, seconds: float) -> None:
         self.write_off_lost_light()
@@ -78,15 +86,15 @@ class Laser:
         """Since the last train, which may be long ago if a block is slow to distil."""
         if self._fired_until is None:
             return 0.0
-        return max(0.0, self._clock() - _MOST_SECONDS_BEHIND - self._fired_until)
+        return max(0.0, self._clock() - MOST_SECONDS_BEHIND - self._fired_until)
 
     def _count(self, light: float, lost: float) -> None:
         if self._trains and not self._trains[-1][0]:  # a loss counts with the train that follows it
             earlier = self._trains.pop()[1]
-            self._lost, lost = self._lost - earlier, lost + earlier
+            self._dark, lost = self._dark - earlier, lost + earlier
         self._trains.append((light, lost))
-        self._light, self._lost = self._light + light, self._lost + lost
+        self._light, self._dark = self._light + light, self._dark + lost
         self.has_slipped |= lost > 0
-        while self._light + self._lost - sum(self._trains[0]) > _WINDOW_SECONDS:
+        while self._light + self._dark - sum(self._trains[0]) > _WINDOW_SECONDS:
             light, lost = self._trains.popleft()
-            self._light, self._lost = self._light - light, self._lost - lost
+            self._light, self._dark = self._light - light, self._dark - lost

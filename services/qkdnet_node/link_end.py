@@ -1,7 +1,6 @@
 """What a node has for one of its links, whichever end it is."""
 
 import dataclasses
-import time
 from dataclasses import dataclass
 
 from qkdnet._auth.catalog import WEGMAN_CARTER
@@ -10,7 +9,6 @@ from qkdnet._auth.methods import AuthenticationError, Authenticator
 from qkdnet._auth.trust import digest_of
 from qkdnet._auth.wegman_carter import WegmanCarter
 from qkdnet._network.model import Link
-from qkdnet._protocol.record import AuthenticationTime
 from qkdnet._service.client import ServiceClient
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.reserve import Pads, Reserve
@@ -28,14 +26,12 @@ class RoundKeys:
     pads: Pads | None = None
     _recorded_bytes: int = 0
 
-    async def record_spending(self) -> AuthenticationTime:
+    async def record_spending(self) -> None:
         """Call this before sending each frame, so that no crash can lead to a pad's reuse."""
-        started, spent = time.monotonic(), self.authenticator.spent_bytes
-        if self.pads is None or spent == self._recorded_bytes:
-            return AuthenticationTime()
-        await self.reserve.spend(self.pads, spent)
-        self._recorded_bytes = spent
-        return AuthenticationTime(signing=time.monotonic() - started)
+        spent = self.authenticator.spent_bytes
+        if self.pads is not None and spent != self._recorded_bytes:
+            await self.reserve.spend(self.pads, spent)
+            self._recorded_bytes = spent
 
     def reserve_left(self) -> int:
         """Bytes, once the round's last two tags are made."""

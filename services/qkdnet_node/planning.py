@@ -12,7 +12,7 @@ from qkdnet._service.control import RoundOrder
 _LONGEST_FUTILE_SECONDS = 10.0
 
 
-def outlook(link: Link, seconds: float) -> tuple[Plan, str | None]:
+def next_plan(link: Link, seconds: float) -> tuple[Plan, str | None]:
     """The plan, and why not to wait for its round, if that would be long and give nothing."""
     plan, steady = tuned_plan(link, seconds), at(link, seconds)
     duration = expectation(steady, plan).pulses / link.device.pulse_rate_hz

@@ -160,7 +160,7 @@ class ReceivingLink:
                 reply = await compute(receiver.step, await self._measure(round_id, reply))
             async with self._using_pool:
                 self.running_round(round_id)  # if it has been ended, its pads may be another's now
-                spending = await round_.keys.record_spending()
+                await round_.keys.record_spending()
                 if receiver.key:
                     await self._end.pool.deposit(receiver.key, receiver.placement, as_sender=False)
             goes_on = not receiver.is_done
@@ -169,8 +169,7 @@ class ReceivingLink:
         finally:
             if not goes_on:
                 self._rounds.pop(round_id, None)
-        cpu_seconds, authentication = receiver.take_time()
-        return Answer(reply, ReceiversTime(cpu_seconds, authentication.plus(spending)))
+        return Answer(reply, receiver.take_time())
 
     async def _measure(self, round_id: str, order: Measure) -> Clicks:
         path = (*pm.train_path(self._end.link.id, round_id, order.train_number), "clicks")

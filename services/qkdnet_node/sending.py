@@ -16,6 +16,7 @@ from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import tuned_plan
 from qkdnet._protocol.record import RoundRecord
+from qkdnet._protocol.timing import can_overlap
 from qkdnet._protocol.transmission import NO_SIGNAL
 from qkdnet._service.client import CallFailed
 from qkdnet._service.control import LinkState, RoundOrder, SenderStatus
@@ -28,8 +29,8 @@ from qkdnet_node.link_end import LinkEnd, RoundKeys
 from qkdnet_node.metrics import count_round
 from qkdnet_node.outbox import Outbox
 from qkdnet_node.peer_client import PeerClient
-from qkdnet_node.planning import outlook, plan_for_order
-from qkdnet_node.sending_round import SendingRound, can_overlap
+from qkdnet_node.planning import next_plan, plan_for_order
+from qkdnet_node.sending_round import SendingRound
 
 _IDLE_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
@@ -109,7 +110,8 @@ class SendingLink:
             state=self._state,
             reason=self._laser.complaint if is_paced else self._reason,
             real_time_factor=self._laser.real_time_factor if is_paced else None,
-            lost_to_host_seconds=self._laser.lost_to_host,
+            lost_to_host_seconds=self._laser.lost.to_host,
+            lost_to_delay_seconds=self._laser.lost.to_delay,
             plan=msgspec.structs.asdict(self._plan) if self._plan else None,
             link_seconds=self._clock.seconds(),
             progress=self._round.progress() if self._round else None,
@@ -128,7 +130,7 @@ class SendingLink:
         if self._next_round:
             plan, futility = self._next_round.plan, None
         else:
-            plan, futility = await asyncio.to_thread(outlook, link, self._clock.seconds())
+            plan, futility = await asyncio.to_thread(next_plan, link, self._clock.seconds())
         keys = await self._prepare(link.auth)
         if link is not self._end.link:
             return 0.0
@@ -167,7 +169,7 @@ class SendingLink:
         if not is_pressed or self._state != "running" or not can_overlap(link):
             return
         seconds = self._clock.seconds(current.light_seconds)
-        plan, futility = await asyncio.to_thread(outlook, link, seconds)
+        plan, futility = await asyncio.to_thread(next_plan, link, seconds)
         if link is current.link is self._end.link and not futility:
             keys = await self._end.round_keys(link.auth)
             self._next_round = self._new_round(plan, keys, level=True, seconds=seconds)
@@ -186,7 +188,8 @@ class SendingLink:
         now, reserve = self._clock.seconds(), self._end.pool.reserve.level
         plan = await asyncio.to_thread(plan_for_order, link, request, now, reserve)
         if plan and link is self._end.link and isinstance(keys, RoundKeys):
-            record = await self._run(self._new_round(plan, keys, level=False, paced=request.paced))
+            round_ = self._new_round(plan, keys, level=False, order=request)
+            record = await self._run(round_)
             await self._sync()  # confirms the deposit, so the receiver can issue from it at once
             return record
 
@@ -224,10 +227,12 @@ class SendingLink:
         keys: RoundKeys,
         *,
         level: bool,
-        paced: bool = False,
+        order: RoundOrder | None = None,
         seconds: float | None = None,
     ) -> SendingRound:
-        laser = self._laser if paced or self._end.link.pace == "realtime" else None
+        laser = (
+            self._laser if (order and order.paced) or self._end.link.pace == "realtime" else None
+        )
         return SendingRound(
             self._end,
             self._peer,
@@ -236,6 +241,7 @@ class SendingLink:
             keys,
             level=level,
             link_seconds=self._clock.seconds() if seconds is None else seconds,
+            short_trains=bool(order and order.short_trains),
         )
 
     async def _run(

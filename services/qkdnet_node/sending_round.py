@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from qkdnet._auth.catalog import WEGMAN_CARTER
 from qkdnet._network.model import Link, fingerprint
 from qkdnet._physics.plan import Plan
 from qkdnet._protocol.faults import FaultyWire
@@ -16,6 +15,7 @@ from qkdnet._protocol.profiles import new_sender
 from qkdnet._protocol.quantum import Train
 from qkdnet._protocol.record import RoundRecord
 from qkdnet._protocol.sender_base import Collect, Outgoing
+from qkdnet._protocol.timing import can_distil_two
 from qkdnet._protocol.transcript import RoundAborted, RoundContext
 from qkdnet._service.client import CallFailed
 from qkdnet._service.compute import compute
@@ -26,15 +26,6 @@ from qkdnet_node.laser import Laser
 from qkdnet_node.link_end import LinkEnd, RoundKeys
 from qkdnet_node.peer_client import PeerClient
 from qkdnet_node.peer_messages import OpenRound, train_path
-
-# Two rounds with larger blocks do not reconcile at once, which bounds the memory.
-_LARGE_BLOCK_BITS = 25_000_000
-
-
-def can_overlap(link: Link) -> bool:
-    """Wegman–Carter's pads for one round start where the last round's ended."""
-    fills_memory = link.reconciliation == "efficient" and link.block_bits > _LARGE_BLOCK_BITS
-    return link.auth != WEGMAN_CARTER and not fills_memory
 
 
 class SendingRound:
@@ -50,6 +41,7 @@ class SendingRound:
         *,
         level: bool,
         link_seconds: float,
+        short_trains: bool,
     ) -> None:
         self._end, self._peer, self._laser, self.plan, self._keys = end, peer, laser, plan, keys
         self._context = RoundContext(
@@ -60,6 +52,7 @@ class SendingRound:
             time.monotonic,
             time.thread_time,
             link_seconds,
+            short_trains or laser is not None,
         )
 
         def place(size: int, peer_stock: int) -> bytes:
@@ -154,7 +147,7 @@ class SendingRound:
                 continue
             if sender.transmission.is_complete:
                 await self._wait_in_line()
-            sender.stopwatch.count_as_authentication(await self._keys.record_spending())
+            await self._keys.record_spending()
             if outgoing.train:
                 await self._emit(outgoing.train, trains)
                 trains += 1
@@ -168,7 +161,7 @@ class SendingRound:
                 reply, his_time = await self._peer.open_round(opening)
             else:
                 reply, his_time = await self._peer.exchange(round_id, frame, limit, patience)
-            sender.count(his_time)
+            sender.count_receivers(his_time)
             if self._laser:
                 self._laser.write_off_lost_light()
             reply = wire.carry(reply)
@@ -181,7 +174,7 @@ class SendingRound:
         """Verification brings the receiver's stock, so the earlier round must be settled first."""
         if not self._light_ended.done():
             self._light_ended.set_result(None)
-        may_go_on = self.plan.block_bits <= _LARGE_BLOCK_BITS
+        may_go_on = can_distil_two(self.plan.block_bits)
         if not (may_go_on and self._sender.stopwatch.stage in ("sift", "estimate", "reconcile")):
             await self._has_turn.wait()
 

@@ -46,8 +46,8 @@ class _Selector(selectors.SelectSelector):
 
 
 class _Loop(asyncio.SelectorEventLoop):
-    def __init__(self, chance):
-        self.selector, self._chance = _Selector(), chance
+    def __init__(self, chance, slowness):
+        self.selector, self._chance, self._slowness = _Selector(), chance, slowness
         super().__init__(self.selector)
 
     def time(self):
@@ -66,7 +66,7 @@ class _Loop(asyncio.SelectorEventLoop):
         """Other tasks get turns meanwhile, as they would beside a thread."""
 
         async def later():
-            await asyncio.sleep(self._chance.expovariate(200))
+            await asyncio.sleep(self._slowness * self._chance.expovariate(200))
             return work(*arguments)
 
         return self.create_task(later())
@@ -76,9 +76,9 @@ def skip_ahead(seconds):
     asyncio.get_running_loop().selector.now += seconds
 
 
-def simulate(seed, main):
+def simulate(seed, main, slowness=1):
     """Runs a coroutine. liboqs keeps its own randomness, on which no decision depends."""
-    loop = _Loop(random.Random(f"threads {seed}"))
+    loop = _Loop(random.Random(f"threads {seed}"), slowness)
     clocks = {
         "monotonic": loop.time,
         "time": lambda: _BEGINNING + loop.time(),

@@ -50,12 +50,12 @@ CHAIN = Network(
 )
 
 
-def _layout(state):
-    return process_layout(CHAIN, state, range(1, 9), "127.0.0.1")
+def _layout(state, chain=CHAIN):
+    return process_layout(chain, state, range(1, 9), "127.0.0.1")
 
 
-def provisioned(state):
-    provision(CHAIN, _layout(state), Authority(state / "authority"), {})
+def provisioned(state, chain=CHAIN):
+    provision(chain, _layout(state, chain), Authority(state / "authority"), {})
     return state
 
 
@@ -110,6 +110,9 @@ class World(logging.Handler):
 
         end = time.monotonic() + seconds
         await asyncio.gather(*(application(*pair) for pair in PAIRS))
+
+    def records(self, name):
+        return self._nodes[name]._outbox.collect([])
 
     async def draw(self, master, slave, number=1, size=256):
         asked_at = time.time()

@@ -19,7 +19,7 @@ class Wires:
         self._chance = chance
         self.listeners = {}  # by name and whether it is TLS: the process and its application
         self.mishap_rate, self.cut_off = 0.0, set()
-        self.mishaps = Counter()
+        self.mishaps, self.slowness = Counter(), 1
 
     def client(self, url, server, folder=None):
         """Stands in for `ServiceClient`."""
@@ -38,7 +38,7 @@ class Wires:
         late = chance.choice([0.05, 1, 20]) * chance.random()
 
         async def deliver(delay):
-            await asyncio.sleep(delay + chance.expovariate(100))
+            await asyncio.sleep(delay + self.slowness * chance.expovariate(100))
             return await self.request(caller, address, method, path, body)
 
         # What is on the wire arrives, though its sender has given up or died.

@@ -172,6 +172,7 @@ class Director:
                 pad_bits=link["pad_bits"],
                 pace=link["pace"],
                 lost_to_host_s=link["lost_to_host_seconds"],
+                lost_to_delay_s=link["lost_to_delay_seconds"] or 0.0,
             )
             for link in await self._get("links")
         }

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from qkdnet_cli.scenarios.definition import Load
-from qkdnet_cli.scenarios.host import unpaced_links
+from qkdnet_cli.scenarios.host import links_slowed, unpaced_links
 from qkdnet_cli.scenarios.results import VIOLATIONS, LoadResult, Rehearsal
 from qkdnet_manager.experiments.reports import plots
 from qkdnet_manager.experiments.reports.document import (
@@ -38,6 +38,12 @@ def notices(run: Rehearsal) -> list[str]:
             f"This run is void, because the host was too slow or too busy: {listed(run.void)}. "
             "Its refusals and pools are not those of the network. Run it again on a quieter "
             "machine, or with lower pulse rates."
+        )
+    elif slowed := links_slowed(run.samples):
+        losses = [f"{link} {lost:.1f} s" for link, (lost, _) in slowed.items()]
+        said.append(
+            "Where a classical delay held a link back, this host's own work cost it more light: "
+            f"{listed(losses)}."
         )
     if unpaced := unpaced_links(run.samples):
         said.append(
@@ -114,7 +120,7 @@ def _reasons(load: LoadResult) -> list[tuple[str, int]]:
 
 def _never_relayed(run: Rehearsal) -> Iterator[str]:
     for name, load in run.loads.items():
-        if not any(sample.routes[name] for sample in run.samples):
+        if load.refusals and not any(sample.routes[name] for sample in run.samples):
             served, asked = len(load.served_at), len(load.served_at) + len(load.refusals)
             yield (
                 f"No relayed route was seen for {name}, which had {served:,} of its {asked:,} "
@@ -212,7 +218,7 @@ def _pools(run: Rehearsal) -> Section:
         "Pools",
         [
             f"Some pools held less than the largest request at one end: {listed(short)}."
-            if short
+            if short and any(load.refusals for load in run.loads.values())
             else None,
             Plot(f"The pool of {which}, at the end that has less", svg[0]),
             Table(

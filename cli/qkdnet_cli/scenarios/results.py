@@ -34,6 +34,7 @@ class LinkSample(BaseModel):
     pad_bits: int
     pace: str | None = None
     lost_to_host_s: float | None = None  # since its sender started
+    lost_to_delay_s: float = 0.0
 
 
 class Sample(BaseModel):

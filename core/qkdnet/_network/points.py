@@ -5,7 +5,7 @@ import re
 
 from pydantic import BeforeValidator
 
-_THREE_DECIMALS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_THREE_DECIMALS = re.compile(r"\+?[1-9]\d{0,2}\.\d{3}")
 
 
 class JsonNumber(str):
@@ -23,7 +23,9 @@ def refuse_if_in_doubt(value: object, most: float = math.inf, *, is_fine: bool =
     if int(thousands) > most or ((is_fine or isinstance(value, JsonNumber)) and not has_spare_zero):
         return
     decimal = text.rstrip("0").rstrip(".") if has_spare_zero else f"{text}0"
-    raise ValueError(f"{text!r} is in doubt; write {decimal} or {thousands}")
+    raise ValueError(
+        f"{text!r} is in doubt, as its point may separate thousands; write {decimal} or {thousands}"
+    )
 
 
 def beyond_doubt(most: float = math.inf, *, is_fine: bool = False) -> BeforeValidator:

@@ -11,7 +11,8 @@ def left_out(link: Link, secret_bits: int, *, is_run: bool = False) -> list[str]
         "eve": not is_run and bool(link.eve),
         "noise_model": not is_run and bool(link.noise_model),
         "epsilon_secret": not link.serves_keys and link.epsilon_secret != EPSILON_SECRET,
-        # Of all the processor's work, only its signatures can take longer than a round's light.
+        # No planned rate has the processor's time. With these two, no machine keeps up.
+        "backend": link.backend == "qiskit",
         "auth": link.auth.startswith("sphincs"),
         "auth_reserve_bits": is_run and bool(reserve_shortfall(link)),
         "pace": link.pace != "realtime",

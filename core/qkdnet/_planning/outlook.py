@@ -10,7 +10,7 @@ from qkdnet._network.model.usable import reserve_shortfall
 from qkdnet._physics.expectation import expectation
 from qkdnet._physics.tuning import expected_secret_bits, tuned_plan
 from qkdnet._planning.round_trips import RoundTrips, expected_round_trips
-from qkdnet._protocol.record import round_seconds
+from qkdnet._protocol.timing import round_seconds
 
 
 class Outlook(NamedTuple):
@@ -42,7 +42,7 @@ def outlook(link: Link, efficiency: float | None = None) -> Outlook:
     if link.classical_delay_ms or link.pays_for_each_message:  # counting them takes a while
         trips = expected_round_trips(link, plan, expected)
     spent = 8 * bytes_spent(link.auth_schedule, sum(trips)) if link.auth == WEGMAN_CARTER else 0
-    seconds = round_seconds(light, trips.distilling * link.round_trip_seconds)
+    seconds = round_seconds(link, light, sum(trips), trips.distilling * link.round_trip_seconds)
     problem = reserve_shortfall(link, math.ceil(spent))
     if spent >= made:
         problem = f"a round makes {made:,.0f} bits, and its tags use up {spent:,.0f}"

@@ -1,4 +1,4 @@
-"""How many messages a round needs. No formula gives Cascade's, so short trials count them."""
+"""A real-time round's messages. No formula gives Cascade's, so short trials count them."""
 
 import math
 import statistics
@@ -10,7 +10,7 @@ from qkdnet._physics.plan import Plan
 from qkdnet._protocol.estimation import cascade_error_rate
 from qkdnet._protocol.quantum import MAX_TRAIN_CLICKS
 from qkdnet._protocol.receiver import CLICKS_PER_MESSAGE
-from qkdnet._protocol.transmission import REALTIME_TRAIN_SECONDS
+from qkdnet._protocol.timing import REALTIME_TRAIN_SECONDS
 from qkdnet_kernel import _native
 
 _MOST_TRIALS, _FEWEST_TRIALS, _BITS_IN_ALL_TRIALS = 32, 2, 16_000_000
@@ -23,9 +23,8 @@ class RoundTrips(NamedTuple):
 
 def expected_round_trips(link: Link, plan: Plan, expected: Expectation) -> RoundTrips:
     trains = math.ceil(plan.clicks_needed / MAX_TRAIN_CLICKS[link.backend])
-    if link.pace == "realtime":
-        light = expected.pulses / link.device.pulse_rate_hz
-        trains = max(trains, math.ceil(light / REALTIME_TRAIN_SECONDS))
+    light = expected.pulses / link.device.pulse_rate_hz
+    trains = max(trains, math.ceil(light / REALTIME_TRAIN_SECONDS))
     detections = min(trains, math.ceil(plan.clicks_needed / CLICKS_PER_MESSAGE))
     # One opens the round. One each announces the bases, verifies and finishes.
     return RoundTrips(1 + trains, detections + _cascade(link, plan.block_bits, expected) + 3)

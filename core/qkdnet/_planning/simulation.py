@@ -16,13 +16,14 @@ from qkdnet._protocol.in_process import ClassicalChannel, run_round, seeded_rand
 from qkdnet._protocol.profiles import new_receiver, new_sender
 from qkdnet._protocol.quantum import Measured, Train
 from qkdnet._protocol.receiver_base import ReceiverBase
-from qkdnet._protocol.record import RoundRecord, round_seconds
+from qkdnet._protocol.record import RoundRecord
 from qkdnet._protocol.sender_base import SenderBase
 from qkdnet._protocol.transcript import RoundContext
 
 
 @dataclass(frozen=True)
 class Simulation:
+    link: Link
     record: RoundRecord
     sender: SenderBase
     receiver: ReceiverBase
@@ -36,14 +37,11 @@ class Simulation:
     def rates(self) -> dict[str, float]:
         """Net of the tags' key, and with a study's bits. Only the last depends on the processor."""
         record = self.record
-        bits, times = (
-            record.net_bits + record.study_bits,
-            (record.modelled_seconds, record.delay_seconds or 0.0),
-        )
+        bits = record.net_bits + record.study_bits
         divisors = {
             "bits_per_pulse": record.pulses,
-            "key_rate_bps": round_seconds(*times),
-            "link_rate_bps": round_seconds(*times, record.cpu_seconds or 0.0),
+            "key_rate_bps": record.seconds_on(self.link, with_processing=False),
+            "link_rate_bps": record.seconds_on(self.link),
         }
         return {name: bits / by if record.pulses else 0.0 for name, by in divisors.items()}
 
@@ -66,13 +64,19 @@ def simulate(
     def randomness(purpose: str) -> Callable[[int], bytes]:
         return os.urandom if seed is None else seeded_randomness(seed, purpose)
 
-    if not link.pays_for_each_message:  # otherwise the number of trains matters
-        link = link.model_copy(update={"pace": "max"})
     round_id, nature = randomness("round")(16).hex(), randomness("channel")
     authenticators = throwaway_authenticators(link.auth, link.auth_reserve_bits // 8)
     clocks = time.monotonic, time.thread_time
     sending, receiving = (
-        RoundContext(link, round_id, authenticator, randomness(role), *clocks, at_seconds)
+        RoundContext(
+            link,
+            round_id,
+            authenticator,
+            randomness(role),
+            *clocks,
+            at_seconds,
+            link.pays_for_each_message,
+        )
         for role, authenticator in zip(("sender", "receiver"), authenticators, strict=True)
     )
     sender = new_sender(
@@ -85,4 +89,4 @@ def simulate(
         measure=lambda train, bias: channel()(link, train, bias, nature(32)),
         carry=wire or FaultyWire(link, randomness("wire")).carry,
     )
-    return Simulation(record, sender, receiver)
+    return Simulation(link, record, sender, receiver)

@@ -33,7 +33,7 @@ def run_round(
                 clicks, own_bits, notes = measure(outgoing.train, reply.key_basis_probability)
                 eve.add(notes)
                 reply = receiver.step(clicks)
-            sender.count(receiver.take_time())
+            sender.count_receivers(receiver.take_time())
             outgoing = sender.step(carry(reply))
     except RoundAborted as abort:
         reason = str(abort)

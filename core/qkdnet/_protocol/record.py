@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from qkdnet._network.model import Link
 from qkdnet._physics.finite_key import EPSILON_CORRECT, EPSILON_SECRET
+from qkdnet._protocol.timing import round_seconds
 
 Outcome = Literal["key", "no-key", "aborted"]
 STAGES = (
@@ -76,10 +78,11 @@ class RoundRecord(BaseModel):
         """What the round gained, after the link key that its own tags used up."""
         return self.secret_bits - self.auth_key_bits
 
-
-def round_seconds(light: float, delay: float, processing: float = 0.0) -> float:
-    """A device distils one block while it collects the next, so the slower sets the pace."""
-    return max(light, delay + processing)
+    def seconds_on(self, link: Link, *, with_processing: bool = True) -> float:
+        """The time that each such round takes in real time, whatever this one's wall time was."""
+        processing = (self.cpu_seconds or 0.0) * with_processing
+        times = self.modelled_seconds, self.round_trips, self.delay_seconds or 0.0, processing
+        return round_seconds(link, *times)
 
 
 class AuthenticationTime(NamedTuple):

@@ -52,7 +52,9 @@ class SenderBase(ABC):
         self._record = _blank_record(context, plan)
         self._steps = self._run()
         self.stopwatch = Stopwatch(context.clock)
-        self.transmission = Transmission(context.link, plan, context.link_seconds)
+        self.transmission = Transmission(
+            context.link, plan, context.link_seconds, context.short_trains
+        )
         self.key: SecretKey | None = None
         self.placement = b""
         self.study_key: bytes | None = None
@@ -70,7 +72,7 @@ class SenderBase(ABC):
         finally:
             self._cpu_seconds += self._context.cpu_clock() - started
 
-    def count(self, time: ReceiversTime) -> None:
+    def count_receivers(self, time: ReceiversTime) -> None:
         self._cpu_seconds += max(0.0, time.cpu_seconds)
         self.stopwatch.count_as_authentication(time.authentication)
 

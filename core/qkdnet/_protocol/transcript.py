@@ -38,6 +38,7 @@ class RoundContext:
     clock: Callable[[], float]
     cpu_clock: Callable[[], float]  # of the calling thread, so other work on the host is not in it
     link_seconds: float = 0.0  # when it starts, on the clock of the link's drift and loss table
+    short_trains: bool = False  # as in real time
 
 
 class Transcript:

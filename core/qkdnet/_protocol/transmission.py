@@ -7,13 +7,14 @@ from qkdnet._physics.conditions import at, steady_seconds, transmittance
 from qkdnet._physics.expectation import live_click_probabilities, slot_shares
 from qkdnet._physics.plan import Plan, with_spare
 from qkdnet._protocol.quantum import MAX_TRAIN_CLICKS, MAX_TRAIN_PULSES
+from qkdnet._protocol.timing import REALTIME_TRAIN_SECONDS
 
-REALTIME_TRAIN_SECONDS = 0.5
 NO_SIGNAL = "no signal"
 
 
 class Transmission:
-    def __init__(self, link: Link, plan: Plan, link_seconds: float = 0.0) -> None:
+    def __init__(self, link: Link, plan: Plan, link_seconds: float, short_trains: bool) -> None:
+        self._longest_seconds = REALTIME_TRAIN_SECONDS if short_trains else math.inf
         self._link, self._plan, self._started_at = link, plan, link_seconds
         self.clicks_needed = plan.clicks_needed
         self.pulses = self.clicks = 0
@@ -32,9 +33,7 @@ class Transmission:
     def next_train_pulses(self) -> int:
         missing = self.clicks_needed - self.clicks
         link = self._link
-        seconds = min(
-            steady_seconds(link), REALTIME_TRAIN_SECONDS if link.pace == "realtime" else math.inf
-        )
+        seconds = min(steady_seconds(link), self._longest_seconds)
         self._expect(0)
         longest = min(self._most_pulses, seconds * link.device.pulse_rate_hz, MAX_TRAIN_PULSES)
         pulses = max(1, int(min(longest, self.pulses_left * with_spare(missing) / missing)))

@@ -35,6 +35,7 @@ class SenderStatus(BaseModel):
     link_seconds: float
     real_time_factor: float | None
     lost_to_host_seconds: float
+    lost_to_delay_seconds: float
     progress: Progress | None
     handshakes: int
 
@@ -98,6 +99,7 @@ class RoundOrder(Exchange):
 
     whole_block: bool = False  # the link's own block, in place of one sized for `bits`
     paced: bool = False  # in real time, though the link is manual
+    short_trains: bool = False  # as in real time, though it is not paced
 
 
 class LinkSettings:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from qkdnet._auth.catalog import PRE_SHARED_KEY, WEGMAN_CARTER
 from qkdnet._auth.wegman_carter import reserve_bytes_needed
 from qkdnet._network.model import Link, patched
-from qkdnet._protocol.record import RoundRecord, round_seconds
+from qkdnet._protocol.record import RoundRecord
 from qkdnet._service.control import RoundOrder
 from qkdnet._service.measures import MeasurementFailed, Sample
 from qkdnet_manager.experiments.definition import with_default_physics
@@ -20,7 +20,12 @@ async def measure_rounds(links: Links, point: Point, until_key: bool) -> Sample:
     wanted = Link.model_validate(point.setup)
     # The method goes with each order, so switching it costs no handshake between samples.
     lent = Link.model_validate(point.setup | {"pace": "manual", "auth": None})
-    order = RoundOrder(auth=wanted.auth, whole_block=True, paced=wanted.pace == "realtime")
+    order = RoundOrder(
+        auth=wanted.auth,
+        whole_block=True,
+        paced=wanted.pace == "realtime",
+        short_trains=wanted.pays_for_each_message,
+    )
     records: list[RoundRecord] = []
     while not records or (until_key and records[-1].outcome != "key"):
         if len(records) == _MOST_ATTEMPTS_FOR_A_KEY:
@@ -32,7 +37,7 @@ async def measure_rounds(links: Links, point: Point, until_key: bool) -> Sample:
             raise MeasurementFailed(f"a round was aborted: {record.reason}")
         point.reason = record.reason or point.reason
     await _top_up_reserve(links, wanted)
-    return _sample(records)
+    return _sample(wanted, records)
 
 
 async def _top_up_reserve(links: Links, link: Link) -> None:
@@ -47,7 +52,7 @@ async def _top_up_reserve(links: Links, link: Link) -> None:
         await links.run_round(link.id, RoundOrder(auth=PRE_SHARED_KEY, bits=8))
 
 
-def _sample(records: Sequence[RoundRecord]) -> Sample:
+def _sample(link: Link, records: Sequence[RoundRecord]) -> Sample:
     def total(field: str) -> float:
         return float(sum(getattr(record, field) or 0 for record in records))
 
@@ -67,10 +72,7 @@ def _sample(records: Sequence[RoundRecord]) -> Sample:
             for name in ("authenticate", "transmit", "reconcile")
         },
         **{f"{name}_seconds": total(f"{name}_seconds") for name in ("modelled", "delay", "cpu")},
-        "link_seconds": sum(
-            round_seconds(r.modelled_seconds, r.delay_seconds or 0.0, r.cpu_seconds or 0.0)
-            for r in records
-        ),
+        "link_seconds": sum(record.seconds_on(link) for record in records),
     }
     last = records[-1]
     sample |= {"pulses": total("pulses"), "sifted_bits": total("sifted_bits"), **last.findings}

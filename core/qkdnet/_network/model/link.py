@@ -199,6 +199,7 @@ class Link(Settings):
 
     @property
     def pays_for_each_message(self) -> bool:
+        """Its figures then need the trains of real time, whatever its pace: each costs pads."""
         return self.auth == WEGMAN_CARTER and self.auth_schedule == "per-message"
 
     @property

@@ -74,11 +74,12 @@ def _findings(part: PartResult) -> Iterator[str]:
                 f"could guess {percent(strongest, 'eve_guess_rate')}"
             )
         fruitful = [point for point in points if max(point.values("key_bits")) > 0]
-        said += (
-            f". The last key came at {strength(fruitful[-1])}."
-            if fruitful
-            else ". No round gave key."
-        )
+        if not fruitful:
+            said += ". No round gave key."
+        elif fruitful[-1] is strongest:
+            said += ". There was still key then."
+        else:
+            said += f". The last key came at {strength(fruitful[-1])}."
         rounds = [s for p in fruitful for s in p.samples if s["key_bits"] > 0 and "eve_share" in s]
         if rounds:
             covered = sum(s["removed_share"] > s["eve_share"] for s in rounds)

@@ -179,8 +179,8 @@ def _secure(part: PartResult) -> Section:
             sweep.plot(part, "key_rate_bps"),
             sweep.plot(part, "authenticate_seconds"),
             "Authentication time is processor time, and includes hashing the round's messages at "
-            "both ends. Wegman–Carter also pays in key, and in the wall time of a durable write "
-            "before each tag. A point stops being sampled once it has taken "
+            "both ends. Wegman–Carter also pays in key, and its durable write before each tag "
+            "shows only in the throughput. A point stops being sampled once it has taken "
             f"{part.seconds_per_point:g} s.",
             Table("Every method and schedule, per round", header, [*map(row, part.measured())], 2),
         ],
@@ -202,8 +202,8 @@ def _what_lowers_the_link_rate(part: PartResult) -> str:
     loss = f"more than {_NOTICEABLE:.0%} of the key rate that the light allows"
     if not costly:
         return f"No method or schedule cost {loss}."
-    named = "; ".join(f"{schedule}, {listed(methods)}" for schedule, methods in costly.items())
-    return f"These schedules and methods cost {loss}, in time or in pads: {named}."
+    named = "; ".join(f"{listed(methods)} under {schedule}" for schedule, methods in costly.items())
+    return f"These methods cost {loss}, in time or in pads: {named}."
 
 
 def _against_baseline(part: PartResult, auth: str, block_bits: int) -> Estimate | None:

@@ -66,8 +66,8 @@ def describe_setup(part: PartResult) -> str | None:
         distilling = "wall time in a run that recorded no processor time, so load lowers that rate"
     return (
         f"Apart from what varies, the link had the default settings and: {settings}. The link rate "
-        "is what a device would deliver that distils one block while it collects the next, so the "
-        f"slower of the light and the distilling sets it. Distilling is counted as {distilling}. "
+        "is what the link would deliver in real time, where it collects light while it distils, so "
+        f"the slower of the two sets it. Distilling is counted as {distilling}. "
         "Throughput is key over this emulator's wall time, and falls when the machine is busy. "
         "Both are net of key that the tags used up."
     )
