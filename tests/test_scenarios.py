@@ -197,6 +197,13 @@ def test_a_link_that_its_delay_holds_back_has_the_hosts_share_named_and_voids_no
     assert (run.void, notice.endswith("cost it more light: b-c 6.0 s.")) == ([], True)
 
 
+def test_requests_that_were_never_sent_are_put_down_to_the_host():
+    run = watched()
+    run.loads["vpn"].refusals += [(9, "not sent: 64 requests await their answer")] * 3
+    (notice,) = notices(run)
+    assert notice.startswith("3 of the refused requests were never sent")
+
+
 def test_a_run_without_refusals_blames_no_link():
     run = watched(pool=lambda second: 0)
     run.loads["vpn"].refusals.clear()

@@ -18,7 +18,7 @@ from qkdnet import (
     OutcomeUnknown,
 )
 from qkdnet_cli.scenarios.definition import Load
-from qkdnet_cli.scenarios.results import LoadResult, Verdict
+from qkdnet_cli.scenarios.results import NOT_SENT, LoadResult, Verdict
 
 _MOST_REQUESTS_AT_ONCE = 64
 _MOST_FETCHES_AT_ONCE = 16
@@ -61,7 +61,9 @@ class Application:
     async def _request(self) -> None:
         load, asked_at = self._load, self._now()
         if self._asking >= _MOST_REQUESTS_AT_ONCE:
-            return self._refused(f"not sent: {_MOST_REQUESTS_AT_ONCE} requests await their answer")
+            return self._refused(
+                f"{NOT_SENT}: {_MOST_REQUESTS_AT_ONCE} requests await their answer"
+            )
         self._asking += 1
         try:
             keys = await self._near.get_keys(

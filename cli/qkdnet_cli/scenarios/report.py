@@ -9,7 +9,7 @@ from typing import Any
 
 from qkdnet_cli.scenarios.definition import Load
 from qkdnet_cli.scenarios.host import links_slowed, unpaced_links
-from qkdnet_cli.scenarios.results import VIOLATIONS, LoadResult, Rehearsal
+from qkdnet_cli.scenarios.results import NOT_SENT, VIOLATIONS, LoadResult, Rehearsal
 from qkdnet_manager.experiments.reports import plots
 from qkdnet_manager.experiments.reports.document import (
     NOTHING,
@@ -44,6 +44,12 @@ def notices(run: Rehearsal) -> list[str]:
         said.append(
             "Where a classical delay held a link back, this host's own work cost it more light: "
             f"{listed(losses)}."
+        )
+    reasons = (reason for load in run.loads.values() for _, reason in load.refusals)
+    if unsent := sum(reason.startswith(NOT_SENT) for reason in reasons):
+        said.append(
+            f"{unsent:,} of the refused requests were never sent, because too many others were "
+            "waiting. How many depends on this host's speed."
         )
     if unpaced := unpaced_links(run.samples):
         said.append(

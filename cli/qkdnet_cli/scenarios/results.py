@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 Verdict = Literal["equal", "different", "repeated", "missing", "reply lost", "unreachable"]
+NOT_SENT = "not sent"
 VIOLATIONS: tuple[Verdict, ...] = ("different", "repeated", "missing", "unreachable")
 
 
