@@ -167,6 +167,7 @@ def test_an_interval_holds_only_possible_values():
     assert metrics["link_rate_bps"].ends == pytest.approx((0, 418.2), abs=0.1)
     assert metrics["removed_share"].ends == pytest.approx((0.5818, 1), abs=1e-4)
     assert figure(metrics["link_rate_bps"], 1e-2) == "1.00 (0.00 to 4.18)"
+    assert figure(metrics["link_rate_bps"], 1e-6) == "0.0001 (0 to 0.00042)"
     assert figure(mean([9.5, 10.5] * 50)) == "10.0 ± 0.1"
     assert summarised(auth_key_bits=384)["link_rate_bps"].low == pytest.approx(-218.2, abs=0.1)
 

@@ -59,6 +59,8 @@ def figure(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str
         form, (low, high) = f",.{len(text.partition('.')[2])}f", estimate.times(scale).ends
         if math.isclose(low + high, 2 * scale * estimate.mean, abs_tol=1e-6 * (high - low)):
             text += f" ± {scale * estimate.margin:{form}}"
+        elif 0 < high < 0.01:  # a row of zeros would widen its table
+            text = f"{scale * estimate.mean:.2g} ({low:.2g} to {high:.2g})"
         else:
             text += f" ({low:{form}} to {high:{form}})"
     return text + unit

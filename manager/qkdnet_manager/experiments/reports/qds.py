@@ -151,7 +151,9 @@ def _counts(point: Point) -> tuple[int, int]:
 def _tally(point: Point) -> list[str]:
     successes, trials = _counts(point)
     low, high = proportion(successes, trials).ends
-    return [f"{successes:,}", f"{trials:,}", f"{successes / trials:.3g} ({low:.3g} to {high:.3g})"]
+    form = ".6g" if low > 0.99 else ".3g"
+    rate = f"{successes / trials:{form}} ({low:{form}} to {high:{form}})"
+    return [f"{successes:,}", f"{trials:,}", rate]
 
 
 def _formula(point: Point) -> str:
