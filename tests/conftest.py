@@ -86,3 +86,9 @@ def manual_network(tmp_path_factory):
     """Runs a round only when a test asks."""
     with LocalNetwork(tmp_path_factory.mktemp("network"), two_nodes(pace="manual")) as network:
         yield network
+
+
+@pytest.fixture
+def no_reach(monkeypatch):
+    """Spares `model` the search for the reach, which is nearly all of its time."""
+    monkeypatch.setattr("qkdnet._planning.forecast._reach", lambda *_: None)

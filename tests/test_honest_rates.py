@@ -45,6 +45,7 @@ def test_the_model_takes_off_just_the_pads_that_a_round_spends(schedule):
         PER_MESSAGE | {"protocol": "e91"},
     ],
 )
+@pytest.mark.usefixtures("no_reach")
 def test_the_model_expects_the_messages_that_real_rounds_send(settings):
     """Each is a mean over 32 rounds or trials."""
     settings = settings | {"block_bits": 2e5}
@@ -63,6 +64,7 @@ def test_delay_sets_the_rate_once_distilling_outlasts_the_light():
 
 
 @pytest.mark.parametrize("fault", ["fibre-cut", "classical-cut", "tamper"])
+@pytest.mark.usefixtures("no_reach")
 def test_a_link_with_a_fault_has_no_rate(fault):
     found, (record,) = api.model({"fault": fault}), api.sweep({"fault": fault}, seed=1)
     assert (found["key_rate_bps"], record["key_rate_bps"]) == (0, 0)
@@ -107,6 +109,7 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", sorted(api.Link.model_fields.keys() - OTHERS))
+@pytest.mark.usefixtures("no_reach")
 def test_every_setting_is_counted_or_named(name):
     value, beside = MATTER[name]
     usual, changed = api.model(beside), api.model(beside | {name: value})
@@ -114,6 +117,7 @@ def test_every_setting_is_counted_or_named(name):
     assert named == ([name] if changed["key_rate_bps"] == usual["key_rate_bps"] else [])
 
 
+@pytest.mark.usefixtures("no_reach")
 def test_the_pace_changes_no_planned_figure_though_real_time_costs_more_pads():
     settings = PER_MESSAGE | {"length_km": 140, "block_bits": 2e5}
     paces = ["realtime", "max"]

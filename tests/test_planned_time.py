@@ -42,6 +42,7 @@ def live_records(link, folder):
         ("wegman-carter", 50, 5e5, False),
     ],
 )
+@pytest.mark.usefixtures("no_reach")
 def test_a_delayed_link_takes_the_planned_time(
     tmp_path, monkeypatch, auth, delay_ms, pulse_rate_hz, is_large
 ):
