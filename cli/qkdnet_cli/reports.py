@@ -37,7 +37,8 @@ def describe_network(network: Network) -> str:
 def _prospect(link: Link) -> str:
     if link.is_study:
         return f"the {link.profile} study makes keys of {link.block_bits} bits and stores none"
-    round_, when = outlook(at(link, 0)), " at first" * (at(link, 0) is not link)
+    steady = at(link, 0)
+    round_, when = outlook(steady), " at first" * (steady is not link)
     if round_.reason:
         return f"no key is expected{when}: {round_.reason}"
     bits = f"about {round_.net_bits:,.0f}"

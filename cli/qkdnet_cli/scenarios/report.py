@@ -190,7 +190,9 @@ def _pools(run: Rehearsal) -> Section:
     spent = {
         link: _rise([s.links[link].pad_bits for s in run.samples]) for link in run.samples[0].links
     }
-    dry = {link: _seconds_dry(run, link) for link in spent}
+    loads = map(Load.model_validate, run.scenario["load"].values())
+    request = max(load.keys_per_request * load.key_bits for load in loads)
+    dry = {link: _seconds_below(run, link, request) for link in spent}
     shown = sorted(spent, key=lambda link: (-dry[link], -spent[link]))[:_MOST_POOLS_PLOTTED]
     labels = {link: plots.wrapped(link, _LEGEND_INCHES) for link in sorted(shown)}
     legend_inches = sum(0.07 + _LINE_INCHES * (text.count("\n") + 1) for text in labels.values())
@@ -234,9 +236,7 @@ def _pools(run: Rehearsal) -> Section:
     )
 
 
-def _seconds_dry(run: Rehearsal, link: str) -> float:
-    loads = map(Load.model_validate, run.scenario["load"].values())
-    request = max(load.keys_per_request * load.key_bits for load in loads)
+def _seconds_below(run: Rehearsal, link: str, request: int) -> float:
     return sum(
         following.at_s - sample.at_s
         for sample, following in itertools.pairwise(run.samples)

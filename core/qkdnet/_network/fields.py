@@ -22,7 +22,7 @@ from pydantic import (
 )
 
 from qkdnet._auth.catalog import METHODS, canonical_method, why_not_offered
-from qkdnet._network.points import beyond_doubt
+from qkdnet._network.points import beyond_doubt, refuse_if_in_doubt
 from qkdnet._network.ranges import OUT_OF_RANGE, allowed_range
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
@@ -162,8 +162,8 @@ def _number(value: object) -> object:
 
 def _whole_number(value: object) -> object:
     """`200.000` is more likely two hundred thousand than two hundred."""
-    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.000", text := value.strip()):
-        raise ValueError(f"{text!r} is in doubt; write {text[:-4]} or {text.replace('.', '')}")
+    if isinstance(value, str) and value.strip().endswith(".000"):
+        refuse_if_in_doubt(value)
     return _number(value)
 
 

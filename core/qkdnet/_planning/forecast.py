@@ -26,8 +26,7 @@ _FAINT = 1e-4  # a decoy this weak gives the single-photon yield to within 0.01%
 
 def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) -> dict[str, Any]:
     """docs/planning.md describes each field."""
-    changes_with_time = at(link, seconds) is not link
-    link = at(link, seconds)
+    given, link = link, at(link, seconds)
     plan, fibre = tuned_plan(link), channel_transmittance(link)
     expected, round_ = expectation(link, plan), outlook(link, efficiency)
     # The reach is that of a mended link, and delay does not shorten it.
@@ -48,7 +47,7 @@ def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) 
         "broken_assumptions": broken_assumptions(link),
         "epsilon_secret": link.epsilon_secret if link.serves_keys else None,
         "serves_keys": link.serves_keys,
-        "at_seconds": seconds if changes_with_time else None,
+        "at_seconds": None if link is given else seconds,
         "length_km": link.length_km,
         "loss_db": link.device.attenuation_db_per_km * link.length_km + link.device.extra_loss_db,
         "qber": expected.qber,
