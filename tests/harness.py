@@ -265,11 +265,21 @@ def keys_of(response):
 class LocalNetwork(Access):
     """`qkdnet up`, as a user runs it."""
 
-    def __init__(self, folder, network=None, *options, program=QKDNET):
+    def __init__(self, folder, network=None, *options, program=QKDNET, under=()):
+        """`under` is a command that runs it, such as `prlimit`."""
         self.folder, self.state = folder, folder / "the state"
         self.output = folder / "up.log"
         port = free_ports(2 + 2 * max(10, len(network["nodes"]) if network else 0))
-        self._command = [program, "up", "--state", self.state, "--port", str(port), *options]
+        self._command = [
+            *under,
+            program,
+            "up",
+            "--state",
+            self.state,
+            "--port",
+            str(port),
+            *options,
+        ]
         if network:
             (folder / "network.json").write_text(json.dumps(network))
             self._command.append("network.json")

@@ -1,9 +1,7 @@
 """What one client can make a listener hold. The server runs in this process, under its caps."""
 
 import asyncio
-import contextlib
 import json
-import resource
 
 import pytest
 from fastapi import Request, Response
@@ -13,11 +11,13 @@ from harness import free_port
 from qkdnet._service import connections, serving
 from qkdnet._service.client import CallFailed, ServiceClient, close_connections
 from qkdnet._service.identity import Identity
+from qkdnet._service.places import allow_open_files
 from qkdnet._service.web import create_app, read_body
 
 pytestmark = pytest.mark.anyio
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n\r\n"
+HEALTH, SLOW = b"GET /healthz HTTP/1.1\r\n\r\n", b"GET /slow HTTP/1.1\r\n\r\n"
 
 
 @pytest.fixture
@@ -43,15 +43,17 @@ class Server:
             self.waiting += 1
             await self.release.wait()
 
-    async def connect(self, first_bytes=b""):
-        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+    async def connect(self, first_bytes=b"", source="127.0.0.1"):
+        reader, writer = await asyncio.open_connection(
+            "127.0.0.1", self.port, local_addr=(source, 0)
+        )
         self.writers.append(writer)
         writer.write(first_bytes)
         return reader, writer
 
-    async def ask(self, request):
+    async def ask(self, request, source="127.0.0.1"):
         """The status and the body."""
-        reader, _ = await self.connect(request)
+        reader, _ = await self.connect(request, source)
         return await answer_from(reader)
 
 
@@ -68,11 +70,12 @@ async def until(condition):
 
 
 @pytest.fixture
-async def server():
+async def server(request):
+    allow_open_files()
     server, stopping = Server(), asyncio.Event()
     listener = serving.Listener(server.app, "127.0.0.1", server.port)
-    running = serving._Server(serving._configure(listener), stopping)
-    server.connections = running.server_state.connections
+    running = serving.HttpServer(listener, getattr(request, "param", 900), stopping)
+    server.connections, server.tasks = running.server_state.connections, running.server_state.tasks
     task = asyncio.create_task(running.serve())
     await until(lambda: running.started)
     with capped():
@@ -162,26 +165,72 @@ async def test_a_slow_answer_is_not_cut_off(server):
     assert await answer_from(reader) == (200, b"null")
 
 
-async def test_connections_have_a_limit(server):
-    serving._allow_open_files()
-    assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 2 * 901
-    for _ in range(900):
-        reader, writer = await server.connect()
-    await until(lambda: len(server.connections) == 900)
-    with contextlib.suppress(ConnectionError):
-        assert await (await server.connect())[0].read() == b""
-    writer.write(b"GET /healthz HTTP/1.1\r\n\r\n")
-    assert (await answer_from(reader))[0] == 200
+async def is_served(connection):
+    reader, writer = connection
+    writer.write(HEALTH)
+    try:
+        return (await answer_from(reader))[0] == 200
+    except (ConnectionError, asyncio.IncompleteReadError):
+        return False
 
 
-async def test_requests_whose_clients_have_gone_count_towards_a_limit(server):
-    serving._allow_open_files()
+async def served_connections(server, count, source="127.0.0.1"):
+    made = []
+    for _ in range(count):
+        made.append(await server.connect(source=source))
+        assert await is_served(made[-1])
+    return made
+
+
+@pytest.mark.parametrize("server", [4], indirect=True)
+async def test_silent_connections_give_way_and_cost_no_caller_its_own(server):
+    (kept_alive,) = await served_connections(server, 1)
+    elsewhere = await server.connect(source="127.0.0.2")
+    silent = [await server.connect() for _ in range(20)]
+    assert await silent[16][0].read() == b""
+    assert len(server.connections) == 1 + 4
+    assert (await server.ask(HEALTH))[0] == 200
+    assert [await is_served(kept_alive), await is_served(elsewhere)] == [True, True]
+
+
+@pytest.mark.parametrize("server", [4], indirect=True)
+async def test_a_client_over_its_limit_loses_the_connection_that_it_used_longest_ago(server):
+    own = await served_connections(server, 4)
+    assert await is_served(own[0])
+    own += await served_connections(server, 1)
+    assert [await is_served(each) for each in own] == [True, False, True, True, True]
+
+
+@pytest.mark.parametrize("server", [4], indirect=True)
+async def test_a_full_listener_takes_from_the_client_that_holds_the_most(server):
+    held = [
+        await served_connections(server, count, f"127.0.0.{host}")
+        for host, count in enumerate((1, 4, 3, 1), start=1)
+    ]
+    assert [sum([await is_served(each) for each in own]) for own in held] == [1, 3, 3, 1]
+
+
+@pytest.mark.parametrize("server", [4], indirect=True)
+async def test_a_client_over_its_limit_loses_no_answer_that_is_on_its_way(server):
+    waiting = [await server.connect(SLOW) for _ in range(4)]
+    await until(lambda: server.waiting == 4)
+    assert not await is_served(await server.connect())
+    server.release.set()
+    assert [(await answer_from(reader))[0] for reader, _ in waiting] == [200] * 4
+
+
+async def test_requests_whose_clients_have_gone_count_against_their_client_alone(server):
     for count in range(100, 1001, 100):
-        writers = [(await server.connect(b"GET /slow HTTP/1.1\r\n\r\n"))[1] for _ in range(100)]
+        writers = [(await server.connect(SLOW))[1] for _ in range(100)]
         await until(lambda count=count: server.waiting == count)
         for writer in writers:
             writer.close()
-    assert (await server.ask(b"GET /healthz HTTP/1.1\r\n\r\n"))[0] == 503
+    status, body = await server.ask(HEALTH)
+    assert (status, "1000 of this client's requests" in json.loads(body)["message"]) == (503, True)
+    assert (await server.ask(HEALTH, source="127.0.0.2"))[0] == 200
+    server.release.set()
+    await until(lambda: not server.tasks)
+    assert (await server.ask(HEALTH))[0] == 200
 
 
 async def test_a_call_to_another_service_has_limits_on_its_reply(server):

@@ -13,8 +13,8 @@ from harness import QKDNET, eventually
 
 
 class End:
-    def __init__(self, role, to, *options):
-        self._command = [QKDNET, "tunnel", role, "--listen", 0, "--to", to, *options]
+    def __init__(self, role, to, *options, under=()):
+        self._command = [*under, QKDNET, "tunnel", role, "--listen", 0, "--to", to, *options]
         self._status = 0
 
     def __enter__(self):

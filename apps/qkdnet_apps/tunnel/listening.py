@@ -4,42 +4,63 @@ import asyncio
 import contextlib
 import logging
 import signal
+import socket
 
-from prometheus_client import start_http_server
+from prometheus_client import make_asgi_app
 
 from qkdnet._service.config import StateError
+from qkdnet._service.places import Place, Places, allow_open_files
 from qkdnet_apps.tunnel.client import Client
 from qkdnet_apps.tunnel.server import Server
 from qkdnet_apps.tunnel.sockets import Address, Socket
 
+_FILES_PER_CONNECTION = 3  # its two sockets, and room for rekeying and the KME
+_MOST_SCRAPERS = 8
+
 
 async def listen(end: Client | Server, address: Address, metrics: Address | None) -> None:
-    connections: set[asyncio.Task[None]] = set()
+    tasks: set[asyncio.Task[None]] = set()
+    places = Places("open connections", allow_open_files() // _FILES_PER_CONNECTION)
 
     def connected(socket: Socket) -> None:
-        connections.add(task := asyncio.create_task(end.carry(socket)))
-        task.add_done_callback(connections.discard)
+        places.take(place := Place(socket.peer.host, socket.reset, is_busy=lambda: True))
+        if not socket.is_closing:
+            tasks.add(task := asyncio.create_task(end.carry(socket)))
+            task.add_done_callback(tasks.discard)
+            task.add_done_callback(lambda _: places.free(place))
 
     try:
         listener = await Socket.listen(connected, **address._asdict(), backlog=1024)
     except OSError as error:
         raise StateError(f"cannot listen on {address}: {error.strerror}") from None
     fields = {"address": str(Address(*listener.sockets[0].getsockname()[:2]))}
-    if metrics:
-        try:
-            exporter, _ = start_http_server(metrics.port, metrics.host)
-        except OSError as error:
-            raise StateError(f"cannot serve metrics on {metrics}: {error.strerror}") from None
-        fields["metrics"] = f"http://{metrics._replace(port=exporter.server_port)}/metrics"
-
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    if metrics:
+        port, exporting = _export_metrics(metrics, stopping)
+        fields["metrics"] = f"http://{metrics._replace(port=port)}/metrics"
+
     logging.info("listening", extra=fields)
     await stopping.wait()
     listener.close()
-    for task in list(connections):
+    for task in list(tasks):
         task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await task
+    if metrics:
+        await exporting
     logging.info("stopped", extra={"counts": end.journal.counts})
+
+
+def _export_metrics(address: Address, stopping: asyncio.Event) -> tuple[int, asyncio.Task[None]]:
+    """Prometheus's own server would keep a thread and a file for each idle connection."""
+    from qkdnet._service.serving import HttpServer, Listener  # slow to import
+
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        bound = socket.create_server(address, family=family)
+    except OSError as error:
+        raise StateError(f"cannot serve metrics on {address}: {error.strerror}") from None
+    server = HttpServer(Listener(make_asgi_app(), *address), _MOST_SCRAPERS, stopping)
+    return bound.getsockname()[1], asyncio.create_task(server.serve([bound]))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 
+from qkdnet._service.places import Place, Places, allow_open_files
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.journal import Journal
 from qkdnet_apps.tunnel.session import HANDSHAKE_SECONDS, Frame, Session
@@ -16,7 +17,7 @@ class Server:
     def __init__(self, acceptor: Acceptor, service: Address) -> None:
         self._acceptor, self._service = acceptor, service
         self._streams: dict[bytes, tuple[Stream, Address]] = {}  # by their newest session's token
-        self._handshakes = 0
+        self._handshakes = Places("handshakes", min(_MOST_HANDSHAKES, allow_open_files() // 8))
         self.journal = Journal(acceptor.accepted[0])
 
     async def carry(self, socket: Socket) -> None:
@@ -40,15 +41,14 @@ class Server:
             (socket.reset if mode else socket.close)()
 
     async def _greet(self, socket: Socket) -> tuple[Session, tuple[int, bytes] | None]:
-        if self._handshakes >= _MOST_HANDSHAKES:
-            raise TunnelError(f"{_MOST_HANDSHAKES} handshakes are under way already")
-        self._handshakes += 1
+        place = Place(socket.peer.host, socket.reset)
+        self._handshakes.take(place)
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):
                 session, is_framed = await self._acceptor.accept(socket)
                 first = await session.receive() if is_framed else None
         finally:
-            self._handshakes -= 1
+            self._handshakes.free(place)
         if first and not (first[0] in (Frame.OPEN, Frame.RESUME) and any(first[1])):
             raise TunnelError("the client began with neither OPEN nor RESUME")
         return session, first

@@ -76,6 +76,10 @@ class Socket:
     def has_gone(self) -> bool:
         return self._gone_at is not None
 
+    @property
+    def is_closing(self) -> bool:
+        return self._writer.is_closing()
+
     async def read(self) -> bytes:
         if not (data := await self._reader.read(CHUNK_BYTES)) and self._reader.error:
             self._gone_at = self._gone_at or time.monotonic()

@@ -10,12 +10,12 @@ from typing import Any
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from qkdnet._service.identity import Identity, generation_of
+from qkdnet._service.places import Place, Places, address_of
 
 # docs/limits.md lists these.
 _MOST_HEAD_BYTES = 32 << 10
 _MOST_UNWANTED_BYTES = 64 << 20  # of a body that has had its answer; above any round's message
 _MOST_PIPELINED = 1000
-_MOST_CONNECTIONS = 900
 _REQUEST_SECONDS = 60.0  # to arrive; the answer may take longer
 IDLE_SECONDS = 75  # outlasts clients' idle limits, so they are the ones to close
 _CLOSING_SECONDS = 5.0
@@ -45,12 +45,22 @@ class _OneWrite:
 class Connection(HttpToolsProtocol):
     """Adds what uvicorn lacks: the client's identity, and limits on what a client can hold."""
 
+    def __init__(self, arriving: Places, admitted: Places, **uvicorns: Any) -> None:
+        """A connection is admitted with its certificate, or in plain HTTP its first request."""
+        super().__init__(**uvicorns)
+        self._places, self._admitted = arriving, admitted
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         certificate = transport.get_extra_info("peercert") or {}
-        self.app_state = {
-            **self.app_state,
-            "identity": Identity.from_peer_certificate(certificate),
-            "generation": generation_of(int(certificate.get("serialNumber", "0"), 16)),
+        identity = Identity.from_peer_certificate(certificate)
+        generation = generation_of(int(certificate.get("serialNumber", "0"), 16))
+        client = address_of(transport)
+        if certificate:  # the thief of a revoked one must not take its successor's places
+            client, self._places = f"{'/'.join(identity)}, generation {generation}", self._admitted
+        self.app_state = self.app_state | {
+            "identity": identity,
+            "generation": generation,
+            "client": client,
         }
         self._head_bytes = 0  # and any others between two parts of a body, such as trailers
         self._unwanted_bytes = 0
@@ -58,11 +68,13 @@ class Connection(HttpToolsProtocol):
         self._due = time.monotonic() + _REQUEST_SECONDS
         self._watch = self.loop.call_later(_REQUEST_SECONDS, self._end_if_overdue)
         super().connection_made(transport)
-        if len(self.connections) > _MOST_CONNECTIONS:
-            transport.abort()
+        self._place = Place(client, transport.abort, self._is_answering)
+        self._places.take(self._place)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watch.cancel()
+        self._places.free(self._place)
+        del self._place  # it refers to this, and the collector seldom runs
         super().connection_lost(exc)
 
     def eof_received(self) -> bool:  # type: ignore[override]
@@ -91,6 +103,11 @@ class Connection(HttpToolsProtocol):
         if self._head_bytes > _MOST_HEAD_BYTES or self.parser.should_upgrade():
             self._check_head()
         self._head_bytes = self._unwanted_bytes = 0
+        if self._places is not self._admitted:
+            self._places.free(self._place)
+            self._places = self._admitted
+            self._places.take(self._place)
+        self._places.use(self._place)
         super().on_headers_complete()
         if self.cycle and self.scope["method"] != "HEAD":
             self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]
@@ -138,11 +155,16 @@ class Connection(HttpToolsProtocol):
             return
         raise ValueError(self._complaint)
 
+    def _is_answering(self) -> bool:
+        """Whether it is the client that waits."""
+        cycle = self.cycle
+        return bool(cycle) and not (
+            cycle.more_body or cycle.response_complete or self.flow.write_paused
+        )
+
     def _end_if_overdue(self) -> None:
         """One timer serves all of a connection's requests, which only move `_due`."""
-        cycle, seconds_left = self.cycle, self._due - time.monotonic()
-        if cycle and not (cycle.more_body or cycle.response_complete or self.flow.write_paused):
-            seconds_left = _REQUEST_SECONDS  # it is the client that waits
+        seconds_left = _REQUEST_SECONDS if self._is_answering() else self._due - time.monotonic()
         if seconds_left <= 0:
             self.transport.abort()
         else:

@@ -8,7 +8,6 @@ import gc
 import logging
 import os
 import platform
-import resource
 import signal
 import socket
 import ssl
@@ -27,12 +26,13 @@ from qkdnet._service.config import ServiceFolder, StateError
 from qkdnet._service.connections import IDLE_SECONDS, Connection
 from qkdnet._service.lifeline import exit_with_stdin
 from qkdnet._service.logs import start_logging
+from qkdnet._service.places import Places, allow_open_files
 from qkdnet._service.tls_connection import TlsConnection
+from qkdnet._service.web.overload import ShareRequests
 
 Work = Coroutine[Any, Any, None]
 
-_MOST_REQUESTS = 1000  # in progress at a listener, with those whose clients have gone
-_OPEN_FILES = 4096  # two full listeners need more than the usual 1,024
+_MOST_CONNECTIONS_EACH = 900  # docs/limits.md lists what follows from it
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,6 @@ def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
     gc.freeze()  # or each full collection would walk the imported modules, and hold requests up
     gc.enable()
     _keep_freed_memory()
-    _allow_open_files()
     if arguments.exit_with_stdin:
         exit_with_stdin()
     try:
@@ -79,7 +78,9 @@ def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
 async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) -> None:
     """Until a signal. A failure in the background ends the process, for its supervisor to see."""
     stopping = asyncio.Event()
-    servers = [_Server(_configure(listener), stopping) for listener in listeners]
+    # A listener holds three times this, which leaves a quarter of the files for the service's work.
+    each = min(_MOST_CONNECTIONS_EACH, allow_open_files() // 4 // len(listeners))
+    servers = [HttpServer(listener, each, stopping) for listener in listeners]
     logging.info("starting", extra={"ports": [listener.port for listener in listeners]})
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -92,9 +93,9 @@ async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) 
     await close_connections()
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stopping: asyncio.Event) -> None:
-        super().__init__(config)
+class HttpServer(uvicorn.Server):
+    def __init__(self, listener: Listener, connections_each: int, stopping: asyncio.Event) -> None:
+        super().__init__(_configure(listener, connections_each))
         self._stopping = stopping
 
     async def main_loop(self) -> None:
@@ -121,21 +122,17 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
-def _allow_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:  # no limit is -1
-        allowed = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
-
-
-def _configure(listener: Listener) -> uvicorn.Config:
+def _configure(listener: Listener, connections_each: int) -> uvicorn.Config:
     tls = _server_context(listener.tls) if listener.tls else None
+    arriving = Places("connections that have not said who they are", connections_each)
+    admitted = Places("open connections", 2 * connections_each, connections_each)
 
     def connect(**arguments: Any) -> asyncio.Protocol:
-        return TlsConnection(tls, Connection(**arguments)) if tls else Connection(**arguments)
+        http = Connection(arriving, admitted, **arguments)
+        return TlsConnection(tls, http, arriving) if tls else http
 
     return uvicorn.Config(
-        listener.app,
+        ShareRequests(listener.app),
         host=listener.host,
         port=listener.port,
         http=connect,  # type: ignore[arg-type]
@@ -147,7 +144,6 @@ def _configure(listener: Listener) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=_MOST_REQUESTS,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=1,
     )

@@ -11,6 +11,8 @@ import ssl
 from collections.abc import Iterable
 from typing import Any
 
+from qkdnet._service.places import Place, Places, address_of
+
 _HANDSHAKE_SECONDS = 60.0
 _CLOSING_SECONDS = 30.0
 _MOST_RECORD_BYTES = 1 << 14
@@ -19,8 +21,8 @@ _MOST_RECORD_BYTES = 1 << 14
 class TlsConnection(asyncio.Protocol):
     """It is the protocol of a TCP transport, and after the handshake the transport of `app`."""
 
-    def __init__(self, context: ssl.SSLContext, app: asyncio.Protocol) -> None:
-        self._context, self._app = context, app
+    def __init__(self, context: ssl.SSLContext, app: asyncio.Protocol, arriving: Places) -> None:
+        self._context, self._app, self._arriving = context, app, arriving
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
         self._is_established = self._is_closing = self._client_has_ended = False
@@ -31,10 +33,13 @@ class TlsConnection(asyncio.Protocol):
         self._tcp, self._loop = transport, asyncio.get_running_loop()
         self._socket = socket.socket(fileno=transport.get_extra_info("socket").fileno())
         self._deadline = self._loop.call_later(_HANDSHAKE_SECONDS, self.abort)
+        self._place = Place(address_of(transport), transport.abort)
+        self._arriving.take(self._place)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._socket.detach()  # the descriptor is the transport's
         self._deadline.cancel()
+        self._arriving.free(self._place)
         self._is_closing = True
         if self._is_established:
             self._app.connection_lost(error)
@@ -117,6 +122,7 @@ class TlsConnection(asyncio.Protocol):
         except ssl.SSLWantReadError:
             return False
         self._deadline.cancel()
+        self._arriving.free(self._place)
         self._is_established = True
         self._app.connection_made(self)  # type: ignore[arg-type]
         return not self._is_closing
