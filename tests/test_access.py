@@ -29,7 +29,6 @@ from qkdnet._service.identity import CHANNEL, MANAGER, MONITOR, Identity, demons
 from qkdnet_cli import root
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.membership import revoke
-from qkdnet_cli.provisioning import manager_token
 from qkdnet_kms.talk import Compare
 from qkdnet_node.peer_messages import Introduction, Sync
 
@@ -196,7 +195,7 @@ def network(tmp_path_factory):
             held += [certificate(folder, own, who, "expired") for who in (ALICE, BOB_APP, MANAGER)]
         held += [certificate(folder, other, who, "foreign") for who in (ALICE, BOB_APP, MANAGER)]
         network.certificates = [*held, Certificate(Identity("", ""), "none", None)]
-        network.foreign_token = manager_token(other)
+        network.foreign_token = other.manager_token
         network.listeners = listeners_of(network, folder / "copies")
         eventually(lambda: len(processes_by_port(network)[listener(network, "bob").port]) == 2)
         network.processes = processes_by_port(network)

@@ -186,7 +186,7 @@ async def test_no_route_is_left_out(network, tmp_path):
         "node": node.secure_app(),
         "classical": classical_app(node.receiving),
         "channel": channel_app(LinkSettings(channel)),
-        "manager": manager_app(links, Lab(links, None, Archive(tmp_path / "runs.db")), None, ""),
+        "manager": manager_app(links, Lab(links, None, Archive(tmp_path / "runs.db")), None, None),
     }
     await store.close()
     for api, app in apps.items():

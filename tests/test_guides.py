@@ -116,11 +116,13 @@ def test_the_lines_that_up_prints_work(first_terminal):
 
 def test_the_reference_pages_examples_work(checkout, first_terminal):
     (calls,) = blocks(ROOT / "docs/manager.md")
+    (checked,) = blocks(ROOT / "docs/membership.md")
     client, _ = blocks(ROOT / "docs/python.md")
     (checkout / "client.py").write_text(client.text)
     with Terminal(["bash", "-e"], checkout) as shell:
         assert_shows(type_in(shell, ".venv/bin/python client.py\n"), "…-…-… 32")
         assert '"outcome":"key"' in type_in(shell, calls.text)
+        assert '"source_KME_ID":"alice"' in type_in(shell, checked.text)
 
 
 def test_each_block_that_is_not_run_still_exists():

@@ -183,7 +183,7 @@ async def pool_secrets(network, redis_url):
 def credentials(network):
     """By name: each one's value, and the only places that should have it."""
     state, token = network.state, bytes.fromhex(network.endpoints["manager"]["token"])
-    found = {"the token": (token, ["manager/service.json", "endpoints.json", "up.log"])}
+    found = {"the token": (token, ["manager/service.json", "endpoints.json", "manager.token"])}
     for link, (near, far) in LINKS.items():
         key = NodeConfig.load(state / f"nodes/{near}/service.json").peers[far].pre_shared_key
         found[f"{link}'s key"] = key, [f"nodes/{end}/service.json" for end in (near, far)]

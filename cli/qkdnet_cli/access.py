@@ -9,12 +9,19 @@ from urllib.parse import quote
 
 from qkdnet._network.fields import slug
 from qkdnet._network.model import Network
-from qkdnet._service.endpoints import ClientFiles, Endpoints, ManagerEndpoint, NodeEndpoint
+from qkdnet._service.endpoints import (
+    CA_FILE,
+    CRL_FILE,
+    TOKEN_FILE,
+    ClientFiles,
+    Endpoints,
+    ManagerEndpoint,
+    NodeEndpoint,
+)
 from qkdnet._service.files import write_private
 from qkdnet._service.identity import MONITOR, Identity
 from qkdnet.testing import RunningNetwork
 from qkdnet_cli.authority import Authority
-from qkdnet_cli.provisioning import manager_token
 
 
 def manager_options(network: RunningNetwork) -> dict[str, Any]:
@@ -27,6 +34,12 @@ def manager_options(network: RunningNetwork) -> dict[str, Any]:
 def client_files(folder: Path, identity: Identity) -> ClientFiles:
     stem = f"saes/{slug(identity.name)}" if identity.role == "sae" else identity.role
     return ClientFiles(cert=folder / f"{stem}.pem", key=folder / f"{stem}.key")
+
+
+def publish_crl(authority: Authority, folder: Path) -> None:
+    for certificate in folder.glob("saes/*.pem"):  # also of SAEs that have left the network file
+        authority.issued.keep(certificate)
+    authority.write_crl(folder / CRL_FILE)
 
 
 def grant_access(
@@ -45,26 +58,36 @@ def grant_access(
         authority.certify(identity, files.cert, files.key)
         return client_files(seen_as, identity)
 
-    write_private(folder / "ca.pem", authority.pem)
-    return Endpoints(
-        ca=seen_as / "ca.pem",
-        manager=ManagerEndpoint(url=manager_url, token=manager_token(authority)),
+    write_private(folder / CA_FILE, authority.pem)
+    write_private(folder / TOKEN_FILE, authority.manager_token)
+    endpoints = Endpoints(
+        ca=seen_as / CA_FILE,
+        crl=seen_as / CRL_FILE,
+        manager=ManagerEndpoint(url=manager_url, token=authority.manager_token),
         links=[link.between for link in network.links],
         channel=channel_url,
         monitor=certify(MONITOR),
         nodes={
             name: NodeEndpoint(
-                kme=kme_urls[name], saes={sae: certify(Identity("sae", sae)) for sae in node.saes}
+                kme=kme_urls[name],
+                kme_name=Identity("node", name).server_name,
+                saes={sae: certify(Identity("sae", sae)) for sae in node.saes},
             )
             for name, node in network.nodes.items()
         },
     )
+    publish_crl(authority, folder)
+    return endpoints
 
 
-def welcome(network: Network, endpoints: Endpoints, file: Path, *patience: str) -> str:
+def welcome(
+    network: Network, endpoints: Endpoints, file: Path, *patience: str, shows_token: bool = False
+) -> str:
     """The addresses, and curl lines that work as pasted. `patience` is for the first line."""
     manager = endpoints.manager
-    rows = [("Dashboard", f"{manager.url}/#token={manager.token}")]
+    rows = [("Dashboard", f"{manager.url}/"), ("Its token", str(file.with_name(TOKEN_FILE)))]
+    if shows_token:
+        rows = [("Dashboard", f"{manager.url}/#token={manager.token}")]
     rows += [(f"Keys at {name}", node.kme) for name, node in endpoints.nodes.items()]
     rows += [("Endpoints", str(file))]
     width = max(len(label) for label, _ in rows)
@@ -73,7 +96,8 @@ def welcome(network: Network, endpoints: Endpoints, file: Path, *patience: str) 
     def curl(node: str, sae: str, other: str, route: str, *curl_options: str) -> str:
         files = endpoints.nodes[node].saes[sae]
         certificate = str(files.cert).replace("\\", "\\\\").replace(":", "\\:")  # curl's escapes
-        options = ["--cacert", str(endpoints.ca), "--cert", certificate, "--key", str(files.key)]
+        options = ["--cacert", str(endpoints.ca), "--crlfile", str(endpoints.crl)]
+        options += ["--cert", certificate, "--key", str(files.key)]
         url = f"{endpoints.nodes[node].kme}/api/v1/keys/{quote(other, safe='')}/{route}"
         return shlex.join(["curl", "-sS", "--noproxy", "*", *curl_options, *options, url])
 

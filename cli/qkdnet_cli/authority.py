@@ -19,11 +19,13 @@ from qkdnet._service.certificates import (
     key_pem,
     new_root,
     prolonged,
+    revocation_list,
     runs_out_soon,
 )
 from qkdnet._service.config import StoredFile
 from qkdnet._service.files import write_private
-from qkdnet._service.identity import Identity, generation_of
+from qkdnet._service.identity import TOKEN, Identity, generation_of
+from qkdnet_cli.issued import Issued
 from qkdnet_cli.root import Root
 
 
@@ -48,6 +50,18 @@ class Authority:
             stored.certificate = certificate_pem(self._certificate)
             stored.save(path)
         self.pem, self._key, self._secret = stored.certificate, key, stored.secret
+        self.issued = Issued(folder / "issued", self._certificate)
+
+    @property
+    def manager_token(self) -> str:
+        """Generation 0 is left out, since users hold tokens that were derived without it."""
+        generation = self.root.generation(TOKEN)
+        return self.secret_for("manager token", *[str(generation)] * bool(generation)).hex()
+
+    def write_crl(self, path: Path) -> None:
+        with self.root.at_rest() as revocations:
+            voided = self.issued.voided_by(revocations)
+            write_private(path, revocation_list(self._certificate, self._key, voided))
 
     def secret_for(self, *purpose: str) -> bytes:
         """The same at every start, so a service's wiped folder can be filled again."""
@@ -72,6 +86,7 @@ class Authority:
         is_server = identity.role not in ("sae", "monitor")
         names = host_names([identity.server_name, *hosts]) if is_server else []
         generation = self.root.generation(identity)
+        self.issued.keep(certificate)  # it stays valid, in whoever's hands, until it is revoked
         if not afresh and self._is_current(certificate, private_key, subject, names, generation):
             return
         key = ec.generate_private_key(ec.SECP256R1())
@@ -79,6 +94,7 @@ class Authority:
         issued = issue(self._certificate, self._key, subject, key, purposes, names, generation)
         write_private(private_key, key_pem(key))
         write_private(certificate, certificate_pem(issued))
+        self.issued.keep(certificate)
 
     def _is_current(
         self,

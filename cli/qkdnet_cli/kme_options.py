@@ -21,6 +21,12 @@ class KmeOptions:
     kme_cert: Annotated[Path | None, typer.Option(help="The SAE's certificate.")] = None
     kme_key: Annotated[Path | None, typer.Option(help="Its private key.")] = None
     kme_ca: Annotated[Path | None, typer.Option(help="The KME's CA.")] = None
+    kme_crl: Annotated[
+        Path | None, typer.Option(help="That CA's CRL. Default: X.crl.pem, if it is beside X.pem.")
+    ] = None
+    kme_name: Annotated[
+        str | None, typer.Option(help="A name in the KME's certificate. Default: the URL's host.")
+    ] = None
 
     def connection(self, sae: str) -> dict[str, Any]:
         """A key client's arguments."""
@@ -28,11 +34,14 @@ class KmeOptions:
         from qkdnet.testing import RunningNetwork
 
         files = {"cert": self.kme_cert, "key": self.kme_key, "ca": self.kme_ca}
+        checks = {"crl": self.kme_crl, "kme_name": self.kme_name}
         if not (self.kme or any(files.values())):
-            return RunningNetwork(self.state).connection(sae)
+            network = RunningNetwork(self.state)
+            checks["kme_name"] = self.kme_name or network.kme_name(sae)
+            return network.connection(sae) | checks
         if not (self.kme and all(files.values())):
             raise typer.BadParameter("--kme, --kme-cert, --kme-key and --kme-ca go together")
         try:
-            return {"url": checked_url(self.kme), **files}
+            return {"url": checked_url(self.kme), **files, **checks}
         except ValueError as error:
             raise typer.BadParameter(str(error), param_hint="--kme") from None

@@ -24,10 +24,6 @@ from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import LOOPBACK, Layout
 
 
-def manager_token(authority: Authority) -> str:
-    return authority.secret_for("manager token").hex()
-
-
 def provision(
     network: Network, layout: Layout, authority: Authority, redis_urls: Mapping[str, str]
 ) -> None:
@@ -44,7 +40,7 @@ def provision(
     manager = ManagerConfig(
         host=layout.manager.bind,
         port=layout.manager.port,
-        token=manager_token(authority),
+        token=authority.manager_token,
         channel_url=layout.channel.url("https"),
         node_urls={name: address.url("https") for name, address in layout.kme.items()},
         pre_shared_keys=network.pre_shared_keys,

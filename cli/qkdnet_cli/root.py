@@ -1,6 +1,8 @@
 """The network's ML-DSA root, which enrols nodes and revokes nodes and SAEs."""
 
+import contextlib
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -34,15 +36,26 @@ class Root:
         current = self.revocations.generations.get(trust.holder(*identity), 0)
         return current - self.revocations.bars(*identity)
 
-    def revoke(self, identity: Identity) -> None:
+    @contextlib.contextmanager
+    def at_rest(self) -> Iterator[Revocations]:
+        """The newest list, which no other command changes meanwhile."""
         with locked(self._path.parent):
-            now, holder = self._load(), trust.holder(*identity)
+            yield self._load()
+
+    def void(self, identities: Iterable[Identity]) -> None:
+        """Their credentials so far, with nobody barred."""
+        with self.at_rest() as now:
+            later = {trust.holder(*each): self.generation(each) + 1 for each in identities}
+            self._publish(Revocations(now.serial + 1, now.generations | later, now.barred))
+
+    def revoke(self, identity: Identity) -> None:
+        with self.at_rest() as now:
+            holder = trust.holder(*identity)
             generations = now.generations | {holder: self.generation(identity) + 1}
             self._publish(Revocations(now.serial + 1, generations, now.barred | {holder}))
 
     def readmit(self, identity: Identity) -> None:
-        with locked(self._path.parent):
-            now = self._load()
+        with self.at_rest() as now:
             if now.bars(*identity):
                 barred = now.barred - {trust.holder(*identity)}
                 self._publish(Revocations(now.serial + 1, now.generations, barred))

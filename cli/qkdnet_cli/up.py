@@ -74,7 +74,7 @@ async def _supervise(network: Network, layout: Layout, endpoints: Endpoints, loc
         endpoints.save(file)
         paragraphs = [
             "",
-            welcome(network, endpoints, file),
+            welcome(network, endpoints, file, shows_token=os.isatty(1)),  # anything else is a log
             "",
             *notes,
             "Ctrl-C stops the network.",

@@ -16,6 +16,7 @@ from qkdnet._network.fields import suggest
 from qkdnet._network.model import Network, default_network, patched
 from qkdnet._service.config import StateError
 from qkdnet._service.endpoints import ENDPOINTS_FILE, running_endpoints
+from qkdnet._service.identity import Identity
 
 __all__ = ["RunningNetwork", "local_network"]
 
@@ -31,17 +32,25 @@ class RunningNetwork:
 
     def connection(self, sae: str) -> dict[str, Any]:
         """The `url`, `cert`, `key` and `ca` that any ETSI GS QKD 014 client needs, as strings."""
-        homes = {name: node for node in self._endpoints.nodes.values() for name in node.saes}
-        if sae not in homes:
-            raise StateError(f"there is no SAE '{sae}'; {suggest(sae, homes)}")
-        files = {**homes[sae].saes[sae].model_dump(mode="json"), "ca": str(self._endpoints.ca)}
-        return {"url": homes[sae].kme, **files}
+        home = self._endpoints.nodes[self._home(sae)]
+        files = {**home.saes[sae].model_dump(mode="json"), "ca": str(self._endpoints.ca)}
+        return {"url": home.kme, **files}
+
+    def kme_name(self, sae: str) -> str:
+        """A name that only the certificate of this SAE's node has."""
+        return Identity("node", self._home(sae)).server_name
 
     def client(self, sae: str) -> KeyClient:
-        return KeyClient(**self.connection(sae))
+        return KeyClient(**self.connection(sae), kme_name=self.kme_name(sae))
 
     def async_client(self, sae: str) -> AsyncKeyClient:
-        return AsyncKeyClient(**self.connection(sae))
+        return AsyncKeyClient(**self.connection(sae), kme_name=self.kme_name(sae))
+
+    def _home(self, sae: str) -> str:
+        homes = {name: home for home, node in self._endpoints.nodes.items() for name in node.saes}
+        if sae not in homes:
+            raise StateError(f"there is no SAE '{sae}'; {suggest(sae, homes)}")
+        return homes[sae]
 
 
 @contextlib.contextmanager

@@ -3,23 +3,26 @@ import gc
 gc.disable()  # until `run_service`: imports make much, and free little
 
 from qkdnet._service.config import ManagerConfig, ServiceFolder
+from qkdnet._service.revocations import stop_when_renewed
 from qkdnet._service.serving import Listener, run_service, serve
 from qkdnet_manager.api import manager_app
 from qkdnet_manager.demonstration import Demonstration
 from qkdnet_manager.experiments.archive import Archive
 from qkdnet_manager.experiments.lab import Lab
 from qkdnet_manager.links import Links
+from qkdnet_manager.token import Token
 
 
 async def start(folder: ServiceFolder) -> None:
     config = ManagerConfig.load(folder.config)
+    renewal = stop_when_renewed(folder)
     links = Links(folder, config)
     demonstration = Demonstration(folder, config)
     lab = Lab(links, demonstration, Archive(folder.path / "experiments.db"))
-    app = manager_app(links, lab, demonstration, config.token)
+    app = manager_app(links, lab, demonstration, Token(folder, config))
     await serve(
         [Listener(app, config.host, config.port)],
-        background=[service.watch() for service in links.services],
+        background=[renewal, *(service.watch() for service in links.services)],
     )
 
 

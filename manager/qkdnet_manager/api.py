@@ -1,7 +1,6 @@
 """The manager's routes: the control API, behind a bearer token, and the dashboard's files."""
 
 import asyncio
-import hmac
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -25,6 +24,7 @@ from qkdnet_manager.history import NumberedRecord
 from qkdnet_manager.links import Links
 from qkdnet_manager.metrics import link_metrics
 from qkdnet_manager.nodes import Nodes
+from qkdnet_manager.token import Token
 
 _STATIC = Path(__file__).parent / "static"
 _PAGE_HEADERS = {
@@ -51,10 +51,10 @@ class LinkChanges(RootModel[Changes]):
         return link | {"description": cls.__doc__, "properties": settings, "required": []}
 
 
-def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: str) -> FastAPI:
+def manager_app(links: Links, lab: Lab, demonstration: Demonstration, token: Token) -> FastAPI:
     async def admit(given: Bearer) -> None:
-        if not (given and hmac.compare_digest(given.credentials.encode(), token.encode())):
-            message = "send `Authorization: Bearer TOKEN`, with the token in endpoints.json"
+        if not (given and token.matches(given.credentials)):
+            message = "send `Authorization: Bearer TOKEN`, with the token in the file manager.token"
             raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
         await asyncio.gather(*(service.attend() for service in links.services))
 

@@ -67,7 +67,8 @@ class Demonstration:
     def sae(self, node: str) -> Sae:
         folder = self._folder.demonstration(node)
         files = {"cert": folder.certificate, "key": folder.private_key, "ca": folder.authority}
-        return Sae(demonstration_sae(node), {"url": self._urls[node], **files})
+        name = Identity("node", node).server_name
+        return Sae(demonstration_sae(node), {"url": self._urls[node], "kme_name": name, **files})
 
     def _client(self, node: str) -> ServiceClient:
         if node not in self._clients:

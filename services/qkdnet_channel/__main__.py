@@ -6,7 +6,7 @@ import logging
 
 from qkdnet._service.config import ChannelConfig, ServiceFolder
 from qkdnet._service.control import LinkSettings
-from qkdnet._service.revocations import revocations_in
+from qkdnet._service.revocations import revocations_in, stop_when_renewed
 from qkdnet._service.serving import Listener, run_service, serve
 from qkdnet_channel.app import channel_app
 
@@ -16,7 +16,7 @@ async def start(folder: ServiceFolder) -> None:
     config = ChannelConfig.load(folder.config)
     app = channel_app(LinkSettings(folder))
     app.state.revocations = lambda: revocations_in(folder)
-    await serve([Listener(app, config.host, config.port, folder)])
+    await serve([Listener(app, config.host, config.port, folder)], [stop_when_renewed(folder)])
 
 
 run_service("channel", start)

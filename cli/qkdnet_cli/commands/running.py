@@ -75,8 +75,13 @@ def revoke(name: Member, state: State = DEFAULT_STATE) -> None:
 
 
 @app.command()
-def renew(name: Member, state: State = DEFAULT_STATE) -> None:
-    """Give a node or an SAE new certificates. If it was revoked, it is admitted again."""
+def renew(
+    name: Annotated[
+        str, typer.Argument(help="A node, an SAE, or one of token, manager, channel and monitor.")
+    ],
+    state: State = DEFAULT_STATE,
+) -> None:
+    """Replace a credential. A node or an SAE that was revoked is admitted again."""
     from qkdnet_cli import membership
 
     with explaining():

@@ -10,6 +10,7 @@ from qkdnet._client.calls import Answer, Call, Key, Status, T
 from qkdnet._client.connection import FilePath
 from qkdnet._client.errors import KeyServiceError
 from qkdnet._client.fetching import REPEAT_SECONDS, Fetching
+from qkdnet._client.trust import Trust
 
 if TYPE_CHECKING:
     import aiohttp
@@ -25,10 +26,12 @@ class AsyncKeyClient:
         cert: FilePath,
         key: FilePath,
         ca: FilePath,
+        crl: FilePath | None = None,
+        kme_name: str | None = None,
         timeout: float = 10.0,
         repeat_seconds: float = REPEAT_SECONDS,
     ) -> None:
-        self._url, self._tls = connection.checked_url(url), connection.tls(cert, key, ca)
+        self._url, self._trust = connection.checked_url(url), Trust(cert, key, ca, crl, kme_name)
         self._timeout, self._fetching = timeout, Fetching(repeat_seconds)
         self._http: aiohttp.ClientSession | None = None
 
@@ -70,16 +73,19 @@ class AsyncKeyClient:
 
         # aiohttp repeats only idempotent methods, and every call that consumes key is a POST.
         self._http = self._http or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(
-                ssl=self._tls, keepalive_timeout=connection.IDLE_SECONDS
-            ),
+            connector=aiohttp.TCPConnector(keepalive_timeout=connection.IDLE_SECONDS),
             timeout=aiohttp.ClientTimeout(connect=self._timeout, sock_read=self._timeout),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         url = URL(f"{self._url}/{call.path}", encoded=True)
         try:
             async with self._http.request(
-                call.method, url, json=call.body, headers=call.headers, allow_redirects=False
+                call.method,
+                url,
+                json=call.body,
+                headers=call.headers,
+                allow_redirects=False,
+                ssl=self._trust.context(),  # a connection is reused only under its own
             ) as response:
                 answer = Answer(response.status, response.headers, await response.read())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:

@@ -2,15 +2,20 @@
 
 import contextlib
 import ssl
+import threading
 import time
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import TYPE_CHECKING, Self, cast
 
 from qkdnet._client import calls, connection
 from qkdnet._client.calls import Answer, Call, Key, Status, T
 from qkdnet._client.connection import FilePath
 from qkdnet._client.errors import KeyServiceError
 from qkdnet._client.fetching import REPEAT_SECONDS, Fetching
+from qkdnet._client.trust import Trust
+
+if TYPE_CHECKING:
+    import httpx
 
 
 class KeyClient:
@@ -18,6 +23,10 @@ class KeyClient:
 
     `timeout` bounds, in seconds, each wait for the KME. A fetch whose reply is lost is repeated for
     `repeat_seconds`, if the KME says that it allows that. Proxy variables are ignored.
+
+    `kme_name` is a name that the KME's certificate must have, in place of the URL's host. `crl`
+    lists revoked certificates, and is read again when it changes. For the CA in `X.pem` it is by
+    default `X.crl.pem`, if that exists.
     """
 
     def __init__(
@@ -27,18 +36,16 @@ class KeyClient:
         cert: FilePath,
         key: FilePath,
         ca: FilePath,
+        crl: FilePath | None = None,
+        kme_name: str | None = None,
         timeout: float = 10.0,
         repeat_seconds: float = REPEAT_SECONDS,
     ) -> None:
-        import httpx  # slow to import, and every service imports this package
-
         self._url, self._fetching = connection.checked_url(url), Fetching(repeat_seconds)
-        self._http = httpx.Client(
-            verify=connection.tls(cert, key, ca),
-            timeout=timeout,
-            limits=httpx.Limits(max_connections=100, keepalive_expiry=connection.IDLE_SECONDS),
-            trust_env=False,
-        )
+        self._trust, self._timeout = Trust(cert, key, ca, crl, kme_name), timeout
+        self._by_context: dict[ssl.SSLContext, httpx.Client] = {}
+        self._lock = threading.Lock()
+        self._http()
 
     def status(self, slave: str) -> Status:
         return self._make(calls.status(slave))
@@ -65,7 +72,8 @@ class KeyClient:
                     outcome = error
 
     def close(self) -> None:
-        self._http.close()
+        for http in self._by_context.values():
+            http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -73,11 +81,29 @@ class KeyClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _http(self) -> "httpx.Client":
+        """One for each edition of the CRL. Other threads may still be using the last."""
+        import httpx  # slow to import, and every service imports this package
+
+        with self._lock:
+            if (context := self._trust.context()) not in self._by_context:
+                self._by_context[context] = httpx.Client(
+                    verify=context,
+                    timeout=self._timeout,
+                    limits=httpx.Limits(
+                        max_connections=100, keepalive_expiry=connection.IDLE_SECONDS
+                    ),
+                    trust_env=False,
+                )
+                while len(self._by_context) > 2:
+                    self._by_context.pop(next(iter(self._by_context))).close()
+            return self._by_context[context]
+
     def _make(self, call: Call[T]) -> T:
         import httpx
 
         try:
-            response = self._http.request(
+            response = self._http().request(
                 call.method, f"{self._url}/{call.path}", json=call.body, headers=call.headers
             )
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout) as error:

@@ -1,4 +1,4 @@
-"""What the two clients share about a connection: its TLS, and what its failures mean."""
+"""What the two clients share about a connection: its URL, and what its failures mean."""
 
 import os
 import ssl
@@ -19,20 +19,12 @@ def checked_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def tls(cert: FilePath, key: FilePath, ca: FilePath) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    try:
-        context.load_verify_locations(ca)
-        context.load_cert_chain(cert, key)
-    except OSError as error:
-        raise OSError(f"{ca}, {cert} or {key} cannot be used: {error}") from error
-    return context
-
-
 def not_sent(url: str, error: Exception) -> errors.KeyServiceError:
     cause: BaseException = error
     while not isinstance(cause, ssl.SSLError) and (deeper := cause.__cause__ or cause.__context__):
         cause = deeper
+    if isinstance(cause.__cause__, ssl.SSLError):  # aiohttp's wrapper is one too
+        cause = cause.__cause__
     # A KME that dies during the handshake has shown nothing to distrust.
     if isinstance(cause, ssl.SSLError) and not isinstance(cause, _CUT_SHORT):
         return errors.UntrustedConnection(f"TLS with {url} failed: {cause}")

@@ -3,6 +3,7 @@
 import datetime
 import ipaddress
 import os
+import time
 from collections.abc import Iterable
 
 from cryptography import x509
@@ -55,8 +56,30 @@ def issue(
     return _signed(builder, root_key)
 
 
+def revocation_list(
+    root: x509.Certificate, root_key: PrivateKey, voided: Iterable[x509.Certificate]
+) -> str:
+    """It lasts as long as a certificate, since clients refuse every server once it has run out."""
+    start = datetime.datetime.now(datetime.UTC) - _CLOCK_SKEW
+    # The day of a revocation is not kept, so a certificate counts as void from its start.
+    entries = [
+        x509.RevokedCertificateBuilder(void.serial_number, void.not_valid_before_utc).build()
+        for void in voided
+    ]
+    issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key())
+    builder = (
+        x509.CertificateRevocationListBuilder(root.subject, revoked_certificates=entries)
+        .last_update(start)
+        .next_update(start + CERTIFICATE_LIFE)
+        .add_extension(issuer_key, critical=False)
+        .add_extension(x509.CRLNumber(time.time_ns()), critical=False)
+    )
+    signed = builder.sign(root_key, _digest_for(root_key))
+    return signed.public_bytes(serialization.Encoding.PEM).decode()
+
+
 def host_names(hosts: Iterable[str]) -> list[x509.GeneralName]:
-    return [_host(host) for host in dict.fromkeys(hosts)]
+    return [_host(host) for host in dict.fromkeys(host.removesuffix(".") for host in hosts)]
 
 
 def certificate_pem(certificate: x509.Certificate) -> str:
@@ -95,14 +118,18 @@ def _builder(
 
 
 def _signed(builder: x509.CertificateBuilder, key: PrivateKey) -> x509.Certificate:
+    return builder.sign(key, _digest_for(key))
+
+
+def _digest_for(key: PrivateKey) -> hashes.SHA256 | hashes.SHA384 | hashes.SHA512 | None:
     match key:
         case ec.EllipticCurvePrivateKey(key_size=384):
-            return builder.sign(key, hashes.SHA384())
+            return hashes.SHA384()
         case ec.EllipticCurvePrivateKey(key_size=521):
-            return builder.sign(key, hashes.SHA512())
+            return hashes.SHA512()
         case ec.EllipticCurvePrivateKey() | rsa.RSAPrivateKey():
-            return builder.sign(key, hashes.SHA256())
-    return builder.sign(key, None)
+            return hashes.SHA256()
+    return None
 
 
 def _host(name: str) -> x509.GeneralName:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from qkdnet._service.config import StateError, StoredFile
 
 ENDPOINTS_FILE = "endpoints.json"
+CA_FILE, CRL_FILE, TOKEN_FILE = "ca.pem", "ca.crl.pem", "manager.token"
 CONTAINER_ACCESS = ".qkdnet-compose"
 
 
@@ -17,6 +18,7 @@ class ClientFiles(BaseModel):
 
 class NodeEndpoint(BaseModel):
     kme: str
+    kme_name: str | None = None  # in this node's certificate alone
     saes: dict[str, ClientFiles]
 
 
@@ -27,6 +29,7 @@ class ManagerEndpoint(BaseModel):
 
 class Endpoints(StoredFile):
     ca: Path
+    crl: Path | None = None
     manager: ManagerEndpoint
     nodes: dict[str, NodeEndpoint]
     links: list[tuple[str, str]]
@@ -40,4 +43,11 @@ def running_endpoints(state: Path) -> Endpoints:
         if (state.parent / CONTAINER_ACCESS / ENDPOINTS_FILE).exists():
             hint = f"for the containers, pass --state {CONTAINER_ACCESS}"
         raise StateError(f"no network runs from {state}; {hint}")
-    return Endpoints.load(state / ENDPOINTS_FILE)
+    endpoints = Endpoints.load(state / ENDPOINTS_FILE)
+    if not endpoints.ca.is_absolute():  # Compose under sudo cannot tell where it runs
+        here, written = state.resolve(), endpoints.ca.parent
+        endpoints.ca, endpoints.crl = here / CA_FILE, here / CRL_FILE
+        saes = (files for node in endpoints.nodes.values() for files in node.saes.values())
+        for files in (endpoints.monitor, *saes):
+            files.cert, files.key = (here / f.relative_to(written) for f in (files.cert, files.key))
+    return endpoints

@@ -14,30 +14,52 @@ def write_private(path: Path, content: bytes | str) -> None:
     data = content.encode() if isinstance(content, str) else content
     if path.is_file() and path.read_bytes() == data:
         return
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with naming(path):
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                _give_to_owner_of(path.parent, descriptor)
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """The system names no file when a write fails, as on a full disk."""
     try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            if os.geteuid() == 0:  # root may be writing for a container's user
-                os.fchown(descriptor, path.parent.stat().st_uid, path.parent.stat().st_gid)
-            os.fsync(descriptor)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """For reading a file in it and then replacing it, with no other process's write between."""
-    descriptor = os.open(folder, os.O_RDONLY)
+    # On NFS, an exclusive lock needs a file that is open for writing; see flock(2).
+    descriptor = os.open(folder / ".lock", os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
     try:
+        _give_to_owner_of(folder, descriptor)
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
+
+
+def edition_of(path: Path) -> tuple[int, int]:
+    """It changes when the file does, and is much cheaper than reading it."""
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+def _give_to_owner_of(folder: Path, descriptor: int) -> None:
+    if os.geteuid() == 0:  # root may be writing for a container's user
+        os.fchown(descriptor, folder.stat().st_uid, folder.stat().st_gid)

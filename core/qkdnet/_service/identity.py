@@ -26,6 +26,7 @@ class Identity(NamedTuple):
 CHANNEL = Identity("channel", "channel")
 MANAGER = Identity("manager", "manager")
 MONITOR = Identity("monitor", "monitor")
+TOKEN = Identity("manager", "token")  # no certificate, but it has generations too
 
 DEMONSTRATION_PREFIX = "~dashboard-"  # no name in a network file can start so
 

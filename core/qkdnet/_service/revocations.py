@@ -1,21 +1,28 @@
 """The revocations in a service's folder, for its callers and for the servers that it calls."""
 
+import asyncio
+import contextlib
 import functools
+import logging
+import signal
 import ssl
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 from qkdnet._auth.trust import Revocations, unverified
 from qkdnet._service.config import RevocationsFile, ServiceFolder, StateError
+from qkdnet._service.files import edition_of
 from qkdnet._service.identity import Identity, generation_of
 
 
 def revocations_in(folder: ServiceFolder) -> Revocations:
     """As they stand now. The signature is for the way between nodes: the folder is trusted."""
     try:
-        status = folder.revocations.stat()
+        edition = edition_of(folder.revocations)
     except OSError as error:
         raise StateError(f"{folder.revocations} cannot be read: {error.strerror}") from None
-    return _read(folder.revocations, (status.st_ino, status.st_mtime_ns))
+    return _read(folder.revocations, edition)
 
 
 def client_context(folder: ServiceFolder) -> ssl.SSLContext:
@@ -41,6 +48,25 @@ def client_context(folder: ServiceFolder) -> ssl.SSLContext:
     context.sslobject_class = Checked
     folder.load_certificates(context)
     return context
+
+
+def stop_when_renewed(folder: ServiceFolder) -> Coroutine[Any, Any, None]:
+    """Call it before the certificate is loaded. The service's supervisor then starts it again."""
+
+    def certificate() -> bytes | None:
+        with contextlib.suppress(OSError):  # loading it says what is wrong
+            return folder.certificate.read_bytes()
+        return None
+
+    in_use = certificate()
+
+    async def watch() -> None:
+        while certificate() in (in_use, None):  # noqa: ASYNC110
+            await asyncio.sleep(0.9)
+        logging.info("stopping, to start again with a new certificate")
+        signal.raise_signal(signal.SIGTERM)
+
+    return watch()
 
 
 @functools.lru_cache(maxsize=1)
