@@ -15,8 +15,10 @@ from qkdnet._physics.conditions import at
 from qkdnet._physics.expectation import expectation
 from qkdnet._physics.protocols import PROTOCOLS
 from qkdnet._physics.tuning import tuned_plan
+from qkdnet._planning import progress
 from qkdnet._planning.outlook import outlook
 from qkdnet._planning.simulation import simulate
+from qkdnet_cli.commands import planning as commands
 
 
 def test_the_asymptotic_reach_with_the_gys_parameters_is_142_km():
@@ -159,3 +161,31 @@ def test_a_sweep_checks_its_noise_model_first_and_takes_a_lone_value():
     unusable = {"backend": "qiskit", "noise_model": '{"errors": [{"type": "other"}]}'}
     with pytest.raises(api.SettingsError, match=r"noise_model: .*qerror or roerror"):
         api.sweep({"length_km": 10}, unusable)
+
+
+def shares_shown(text, title):
+    return [int(share) for share in re.findall(rf"{title}: +(\d+)%", text)]
+
+
+def test_slow_work_shows_its_progress_and_quick_work_nothing(monkeypatch, capsys, tmp_path):
+    points, link = {"length_km": [0, 1]}, {"block_bits": 1e4, "device": {"dead_time_ns": 1e4}}
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e6)
+    api.sweep(points, link)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    api.sweep(points, link, progress=False)
+    assert tuple(capsys.readouterr()) == ("", "")
+
+    slow = {"between": ["a", "b"], "protocol": "b92", **link}
+    (file := tmp_path / "slow.json").write_text(
+        json.dumps({"nodes": {"a": {}, "b": {}}, "links": [slow]})
+    )
+    for title, work in (
+        ("Sweeping 2 rounds", lambda: api.sweep(points, {"protocol": "b92", **link})),
+        ("Simulating a round", lambda: commands.simulate(file, as_json=True)),
+        ("Modelling alice-bob", lambda: api.model({"protocol": "bb84"})),
+    ):
+        work()
+        printed = capsys.readouterr()
+        shares = shares_shown(printed.err, title)
+        assert (shares == sorted(shares), len(set(shares)) > 10, shares[-1] > 90) == (True,) * 3
+        assert title not in printed.out

@@ -5,6 +5,7 @@ from typing import Any
 from qkdnet import Network, SettingsError, model
 from qkdnet._network import strict_json
 from qkdnet._planning.api import link_with
+from qkdnet._planning.progress import in_turn
 from qkdnet_cli.reports import describe_bound, describe_left_out
 
 
@@ -22,8 +23,9 @@ def forecasts(
             link_with(link, settings),
             reconciliation_efficiency=efficiency,
             at_seconds=seconds,
+            progress=len(network.links) == 1,
         )
-        for link in network.links
+        for link in in_turn("Modelling links", network.links)
     ]
 
 

@@ -7,6 +7,7 @@ from qkdnet._physics.conditions import at
 from qkdnet._physics.tuning import settings_with_plan, tuned_plan
 from qkdnet._planning.left_out import left_out
 from qkdnet._planning.outlook import outlook
+from qkdnet._planning.progress import in_turn
 from qkdnet._planning.simulation import Simulation
 from qkdnet._protocol.record import RoundRecord
 
@@ -19,7 +20,9 @@ _LEFT_OUT = {
 
 
 def filled_in(network: Network) -> dict[str, Any]:
-    links = [settings_with_plan(link, tuned_plan(link)) for link in network.links]
+    links = [
+        settings_with_plan(link, tuned_plan(link)) for link in in_turn("Tuning", network.links)
+    ]
     return network.model_dump(mode="json") | {"links": links}
 
 
@@ -27,7 +30,7 @@ def describe_network(network: Network) -> str:
     lines = [
         f"{name}: serves {', '.join(node.saes) or 'no SAE'}" for name, node in network.nodes.items()
     ]
-    for link in network.links:
+    for link in in_turn("Tuning", network.links):
         lines.append(
             f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {_prospect(link)}"
         )

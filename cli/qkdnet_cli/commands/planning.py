@@ -34,9 +34,12 @@ def simulate(
 ) -> None:
     """Run one round in this process. It is of the first link, and its record is printed."""
     from qkdnet._planning import simulation
+    from qkdnet._planning.progress import progress_bar
     from qkdnet_cli.reports import describe_round
 
-    result = simulation.simulate(read_network(file).links[0], seed, at_seconds=at)
+    link = read_network(file).links[0]
+    with progress_bar("Simulating a round") as report:
+        result = simulation.simulate(link, seed, at_seconds=at, report=report)
     fields = (
         result.record.model_dump(mode="json") | {"keys_match": result.keys_match} | result.rates
     )

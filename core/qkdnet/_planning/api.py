@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
@@ -14,6 +14,10 @@ from qkdnet._network.model.changes import each_once
 from qkdnet._network.model.usable import check_noise_acts
 from qkdnet._network.problems import Problem, SettingsError, explain
 from qkdnet._planning.left_out import left_out
+from qkdnet._planning.progress import part, progress_bar
+
+if TYPE_CHECKING:
+    from qkdnet._planning.simulation import Simulation
 
 _MOST_ROUNDS = 100_000
 
@@ -23,6 +27,7 @@ def model(
     *,
     reconciliation_efficiency: float | None = None,
     at_seconds: float = 0.0,
+    progress: bool = True,
 ) -> dict[str, Any]:
     """The expected key rate, reach and best settings of a link, from the formulas alone.
 
@@ -39,7 +44,8 @@ def model(
     chosen = link_with(link, {})
     if chosen.is_study:
         raise SettingsError(f"profile: {chosen.profile} has no key-length bound to model")
-    found = forecast(chosen, reconciliation_efficiency, at_seconds)
+    with progress_bar(f"Modelling {chosen.id}", progress) as report:
+        found = forecast(chosen, reconciliation_efficiency, at_seconds, report)
     return found | {"left_out": left_out(chosen, found["secret_bits"])}
 
 
@@ -49,6 +55,7 @@ def sweep(
     *,
     repetitions: int = 1,
     seed: int | None = None,
+    progress: bool = True,
 ) -> list[dict[str, Any]]:
     """Runs real rounds in this process, for every combination of the settings in `over`.
 
@@ -66,30 +73,26 @@ def sweep(
             noise.build(text)
         except ValueError as error:
             raise SettingsError(f"noise_model: {error}") from None
-    records: list[dict[str, Any]] = []
-    for (point, chosen), repetition in itertools.product(
-        zip(points, links, strict=True), range(repetitions)
-    ):
-        result = simulate(chosen, None if seed is None else seed * _MOST_ROUNDS + len(records))
-        record, fields = result.record, result.record.model_dump(mode="json")
-        records.append(
-            {
-                **point,
-                "repetition": repetition,
-                **{
-                    name: value
-                    for name, value in fields.items()
-                    if not isinstance(value, dict | list)
-                },
-                **record.findings,
-                "broken_assumptions": "; ".join(record.broken_assumptions or ()),
-                "keys_match": result.keys_match,
-                **result.rates,
-                "left_out": "; ".join(left_out(chosen, record.secret_bits, is_run=True)),
-                **point,
-            }
-        )
+    rounds = list(itertools.product(zip(points, links, strict=True), range(repetitions)))
+    records = []
+    with progress_bar(f"Sweeping {len(rounds):,} rounds", progress) as report:
+        for index, ((point, chosen), repetition) in enumerate(rounds):
+            own_seed = None if seed is None else seed * _MOST_ROUNDS + index
+            result = simulate(chosen, own_seed, report=part(report, index, len(rounds)))
+            records.append({**point, "repetition": repetition, **_flat(result), **point})
     return records
+
+
+def _flat(result: "Simulation") -> dict[str, Any]:
+    record, fields = result.record, result.record.model_dump(mode="json")
+    return {
+        **{name: value for name, value in fields.items() if not isinstance(value, dict | list)},
+        **record.findings,
+        "broken_assumptions": "; ".join(record.broken_assumptions or ()),
+        "keys_match": result.keys_match,
+        **result.rates,
+        "left_out": "; ".join(left_out(result.link, record.secret_bits, is_run=True)),
+    }
 
 
 def _choices(given: Any) -> list[Any]:

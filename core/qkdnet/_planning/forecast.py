@@ -1,5 +1,6 @@
 """What the formulas expect of a link, with no eavesdropper and no simulation."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,12 +20,16 @@ from qkdnet._physics.tuning import (
     with_device,
 )
 from qkdnet._planning.outlook import outlook
+from qkdnet._planning.progress import Report, part, unreported
 
 _ALMOST_NEVER = 1e-6  # the share of tests and decoys that an endless block needs
+_REACH_STEPS = 14
 _FAINT = 1e-4  # a decoy this weak gives the single-photon yield to within 0.01%
 
 
-def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) -> dict[str, Any]:
+def forecast(
+    link: Link, efficiency: float | None = None, seconds: float = 0.0, report: Report = unreported
+) -> dict[str, Any]:
     """docs/planning.md describes each field."""
     given, link = link, at(link, seconds)
     plan, fibre = tuned_plan(link), channel_transmittance(link)
@@ -60,9 +65,9 @@ def forecast(link: Link, efficiency: float | None = None, seconds: float = 0.0) 
         "key_rate_bps": round_.net_bits / round_.seconds,
         "bits_per_pulse": round_.net_bits / round_.pulses,
         "reason": round_.reason,
-        "reach_km": _reach(sound, rate),
+        "reach_km": _reach(sound, rate, part(report, 0, 2)),
         "asymptotic_bits_per_pulse": limit(link),
-        "asymptotic_reach_km": _reach(link, limit),
+        "asymptotic_reach_km": _reach(link, limit, part(report, 1, 2)),
         "asymptotic_efficiency": asymptotic_efficiency,
         "threshold_qber": threshold(link),
         "plob_bits_per_pulse": plob(fibre),
@@ -122,15 +127,17 @@ def plob(transmittance: float) -> float | None:
     return -math.log1p(-transmittance) / math.log(2) if transmittance < 1 else None
 
 
-def _reach(link: Link, rate: Callable[[Link], float]) -> float | None:
+def _reach(link: Link, rate: Callable[[Link], float], report: Report) -> float | None:
     """0 if there is no key at any length, and None if there is some at the longest allowed."""
+    tries = itertools.count()
 
     def has_key(length_km: float) -> bool:
+        report(next(tries) / (_REACH_STEPS + 2))
         return rate(link.model_copy(update={"length_km": length_km})) > 0
 
     if has_key(MAX_LENGTH_KM):
         return None
-    return round(last_true(has_key, 0, MAX_LENGTH_KM, steps=14), 1) if has_key(0) else 0.0
+    return round(last_true(has_key, 0, MAX_LENGTH_KM, steps=_REACH_STEPS), 1) if has_key(0) else 0.0
 
 
 def _highest(rate: Callable[[float], float], low: float, high: float) -> float:

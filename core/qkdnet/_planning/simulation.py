@@ -11,6 +11,7 @@ from qkdnet._auth.credentials import throwaway_authenticators
 from qkdnet._network.model import Link
 from qkdnet._physics.plan import Plan
 from qkdnet._physics.tuning import tuned_plan
+from qkdnet._planning.progress import Report, unreported
 from qkdnet._protocol.faults import FaultyWire
 from qkdnet._protocol.in_process import ClassicalChannel, run_round, seeded_randomness
 from qkdnet._protocol.profiles import new_receiver, new_sender
@@ -60,6 +61,7 @@ def simulate(
     plan: Plan | None = None,
     wire: ClassicalChannel | None = None,
     at_seconds: float = 0.0,
+    report: Report = unreported,
 ) -> Simulation:
     def randomness(purpose: str) -> Callable[[int], bytes]:
         return os.urandom if seed is None else seeded_randomness(seed, purpose)
@@ -83,10 +85,16 @@ def simulate(
         sending, plan or tuned_plan(link, at_seconds), place=lambda size, stock: b""
     )
     receiver = new_receiver(receiving, stock=lambda: 0)
+    carry = wire or FaultyWire(link, randomness("wire")).carry
+
+    def carry_and_report(frame: bytes) -> bytes:
+        report(min(1.0, sender.transmission.clicks / sender.transmission.clicks_needed))
+        return carry(frame)
+
     record = run_round(
         sender,
         receiver,
         measure=lambda train, bias: channel()(link, train, bias, nature(32)),
-        carry=wire or FaultyWire(link, randomness("wire")).carry,
+        carry=carry_and_report,
     )
     return Simulation(link, record, sender, receiver)
