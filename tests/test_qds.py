@@ -346,6 +346,6 @@ def test_formats_carry_a_version_and_survive_editors(parties, tmp_path):
     with pytest.raises(StateError, match="newer qkdnet"):
         Signature.read(path)
     with contextlib.closing(sqlite3.connect(parties[1].home / "keyring.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(StateError, match="newer qkdnet"):
         Keyring(parties[1].home)

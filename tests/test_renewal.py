@@ -4,6 +4,8 @@ import asyncio
 import json
 import shutil
 import subprocess
+import time
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -11,6 +13,7 @@ from cryptography import x509
 
 from harness import ROOT, LocalNetwork, eventually, needs, qkdnet, triangle
 from qkdnet import AsyncKeyClient, KeyClient, Network, UntrustedConnection
+from qkdnet._service.certificates import CERTIFICATE_LIFE
 from qkdnet._service.config import ServiceFolder
 from qkdnet._service.identity import demonstration_sae
 from qkdnet.testing import RunningNetwork
@@ -192,6 +195,27 @@ def listed(state):
     return {entry.serial_number for entry in crl}
 
 
+@pytest.fixture
+def clock(monkeypatch):
+    """The samples' certificates will expire one day, and so leave the CRL."""
+    clock = SimpleNamespace(time=lambda: 0)
+    monkeypatch.setattr("qkdnet_cli.issued.time", clock)
+    return clock
+
+
+def test_stored_copies_give_the_same_crl_until_they_expire(tmp_path, clock):
+    state = shutil.copytree(ROOT / "tests/stored/v2/state", tmp_path / "state")
+    authority = Authority(state / "authority")
+    (state / "ca.pem").write_text(authority.pem)
+    (revoked,) = listed(state)
+    authority.write_crl(state / "ca.crl.pem")
+    assert listed(state) == {revoked}
+    clock.time = lambda: time.time() + CERTIFICATE_LIFE.total_seconds()
+    authority.write_crl(state / "ca.crl.pem")
+    assert (listed(state), list((state / "authority/issued").iterdir())) == (set(), [])
+
+
+@pytest.mark.usefixtures("clock")
 def test_the_crl_has_every_certificate_that_a_revoked_node_ever_held(tmp_path):
     state = shutil.copytree(ROOT / "tests/stored/v1/state", tmp_path / "state")
     bob, laptop = state / "nodes/bob/cert.pem", serial(state / "saes/lost-laptop.pem")

@@ -11,12 +11,14 @@ import sqlite3
 import zlib
 from pathlib import Path
 
+import msgspec
 import pytest
 from cryptography import x509
 
 from harness import LocalNetwork, eventually
+from leaks import Search
 from pool_ends import talk
-from qkdnet import SettingsError, load_network, model
+from qkdnet import Key, SettingsError, load_network, model
 from qkdnet._auth import trust
 from qkdnet._auth.catalog import KEM
 from qkdnet._auth.credentials import Credentials
@@ -34,7 +36,7 @@ from qkdnet_apps.qds import messaging
 from qkdnet_apps.qds.distribution import make_swap
 from qkdnet_apps.qds.documents import Offer, Signature, Swap
 from qkdnet_apps.qds.errors import Refused
-from qkdnet_apps.qds.keyring import Keyring
+from qkdnet_apps.qds.keyring import Batch, Keyring, Slot
 from qkdnet_cli.authority import Authority, _AuthorityFile
 from qkdnet_cli.layout import process_layout
 from qkdnet_cli.membership import renew, revoke
@@ -290,26 +292,71 @@ def test_records_and_experiments_are_all_there(copy):
     assert run == exported
 
 
-def test_keyrings_remember_the_used_key_and_still_sign_with_the_other(copy):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_keyrings_remember_the_used_key_and_still_sign_with_the_other(tmp_path, version):
     def message(text):
         return messaging.Message(io.BytesIO(text))
 
+    qds = shutil.copytree(V1.with_name(version) / "qds", tmp_path / "qds")
     with contextlib.ExitStack() as stack:
         alice, bob, charlie = (
-            stack.enter_context(contextlib.closing(Keyring(copy / "qds" / name))) for name in NODES
+            stack.enter_context(contextlib.closing(Keyring(qds / name))) for name in NODES
         )
-        old, forwarded = message((V1 / "qds/message.txt").read_bytes()), V1 / "qds/forwarded.json"
-        assert messaging.forward(bob, old, read(V1 / "qds/signature.json"))[0] == read(forwarded)
+        old, forwarded = message((qds / "message.txt").read_bytes()), qds / "forwarded.json"
+        assert messaging.forward(bob, old, read(qds / "signature.json"))[0] == read(forwarded)
         assert messaging.verify(charlie, old, read(forwarded)).bad_blocks == 0
-        swap = make_swap(bob, None, "bob-app", read(V1 / "qds/offer.json"))
-        assert swap == read(V1 / "qds/swap-bob.json")
+        offer = read(qds / "offer.json")
+        assert make_swap(bob, None, "bob-app", offer) == read(qds / "swap-bob.json")
 
         new = message(b"Pay Charlie 20 euros.")
         signature = messaging.sign(alice, new)
-        assert signature.key_name == f"{EXPECTED['qds']['batch']}:2"
+        assert signature.key_name == f"{offer.batch}:2"
         assert messaging.verify(bob, new, messaging.forward(charlie, new, signature)[0])
         with pytest.raises(Refused, match="every key has signed once"):
             messaging.sign(alice, new)
+
+
+def test_a_keyring_in_the_clear_is_encrypted_and_leaves_no_trace(copy):
+    home, fetched, later = copy / "qds/bob", bytes(range(32)), bytes(range(100, 132))
+    with contextlib.closing(sqlite3.connect(home / "keyring.db")) as database, database:
+        database.execute("INSERT INTO fetched VALUES ('alice-app/old', ?)", (fetched,))
+        ((batch,),) = database.execute("SELECT record FROM batches")
+        batch = Batch.model_validate_json(batch)
+        rows = database.execute("SELECT number, record FROM slots")
+        slots = {number: msgspec.msgpack.decode(row, type=Slot) for number, row in rows}
+    secrets = {
+        "signing": [key for slot in slots.values() for key in (slot.key, *slot.borrowed.values())],
+        "tags": [*batch.tag_keys.values(), *batch.forwarding_keys.values()],
+        "fetched": [fetched, later],
+    }
+
+    def exposed():
+        return {name for name, _ in Search(secrets).finds(contents(home).items())}
+
+    assert exposed() == secrets.keys()
+    with contextlib.closing(Keyring(home)) as keyring:
+        with keyring.transaction():
+            assert ([*keyring.batches()], keyring.slots(batch.offer.batch)) == ([batch], slots)
+            keyring.keep_fetched("alice-app", {"new": Key("new", later)})
+            assert keyring.fetched("alice-app", ["old", "new"]) == {"old": fetched, "new": later}
+        assert exposed() == set()
+    assert exposed() == set()
+    assert (home / "keyring-key.json").stat().st_mode & 0o077 == 0
+
+
+def test_a_keyring_without_its_own_key_is_refused_and_left_whole(tmp_path):
+    qds = shutil.copytree(V1.with_name("v2") / "qds", tmp_path / "qds")
+    key = qds / "bob/keyring-key.json"
+    own = key.rename(tmp_path / "own")
+    with pytest.raises(StateError, match=r"keyring-key\.json is missing; put it back"):
+        Keyring(key.parent)
+    shutil.copy(qds / "alice/keyring-key.json", key)
+    refusal = pytest.raises(StateError, match="another home's")
+    with contextlib.closing(Keyring(key.parent)) as keyring, refusal:
+        list(keyring.batches())
+    own.replace(key)
+    with contextlib.closing(Keyring(key.parent)) as keyring:
+        assert len(list(keyring.batches())) == 1
 
 
 def test_a_network_starts_on_the_state_folder_and_goes_on_where_it_stopped(tmp_path):
@@ -375,7 +422,7 @@ def test_only_a_damaged_file_is_to_be_deleted(tmp_path):
 def make_later(path):
     if path.suffix == ".db":
         with contextlib.closing(sqlite3.connect(path)) as database:
-            database.execute("PRAGMA user_version = 2")
+            database.execute("PRAGMA user_version = 3")
     elif path.suffix == ".json":
         path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
     else:

@@ -1,6 +1,6 @@
 """The certificates that the authority has issued, kept so that its CRL can name the void ones."""
 
-import datetime
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -41,7 +41,7 @@ class Issued:
                     f"{path} is damaged; restore it, or delete it and the CRL cannot name it"
                 ) from None
             generation = generation_of(certificate.serial_number)
-            if certificate.not_valid_after_utc < datetime.datetime.now(datetime.UTC):
+            if certificate.not_valid_after_utc.timestamp() < time.time():
                 path.unlink()
             elif revocations.voids(*holder_of(certificate), generation):
                 yield certificate

@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
+from qkdnet._service.row_cipher import RowCipher
 from qkdnet_kms.migration import read_state
 from qkdnet_kms.state import FORMAT_VERSION, PairState
 from qkdnet_kms.stores import IF_DAMAGED, VERSION_ROW, Damaged, Store, StoreUnavailable
@@ -28,22 +27,18 @@ class Declined(Exception):
     """A piece of work will not be done. It must raise this before it changes anything."""
 
 
-class _Cipher:
-    """AES-GCM-SIV, since a busy pool outlives the safe number of random AES-GCM nonces."""
-
-    def __init__(self, key: bytes) -> None:
-        self._aead = AESGCMSIV(key)
+class _Cipher(RowCipher):
+    """Each row begins with its format's version."""
 
     def seal(self, name: str, value: bytes) -> bytes:
-        nonce = os.urandom(12)
-        return bytes([FORMAT_VERSION]) + nonce + self._aead.encrypt(nonce, value, name.encode())
+        return bytes([FORMAT_VERSION]) + super().seal(name, value)
 
     def open(self, name: str, row: bytes) -> bytes:
         if row[0] > FORMAT_VERSION:
             raise StoreUnavailable("the pool is from a newer qkdnet; upgrade to open it")
         try:
-            return self._aead.decrypt(row[1:13], row[13:], name.encode())
-        except (InvalidTag, ValueError):
+            return super().open(name, row[1:])
+        except ValueError:
             raise Damaged(f"the pool is damaged; {IF_DAMAGED}") from None
 
 

@@ -171,7 +171,7 @@ def stop_with_a_record_uncollected(network):
 
 
 def copy_state(state, out):
-    shutil.copytree(state, out, ignore=shutil.ignore_patterns("logs", "lock", "*.db*"))
+    shutil.copytree(state, out, ignore=shutil.ignore_patterns("logs", "lock", ".lock", "*.db*"))
     for path in state.rglob("*.db"):
         copy = out / path.relative_to(state)
         with contextlib.closing(sqlite3.connect(path)) as database:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from qkdnet._network.problems import explain
 from qkdnet._service.config import StateError
+from qkdnet._service.files import naming
 from qkdnet_apps.qds.scheme import QKD_KEY_BYTES, Parameters
 
 MOST_SIGNATURES = 1000
@@ -117,10 +118,11 @@ def new_file(path: Path) -> Iterator[Callable[[Document], None]]:
         raise StateError(f"{path} cannot be written: {error.strerror}") from None
 
     def write(document: Document) -> None:
-        file.write(document.model_dump_json(indent=1, exclude_none=True) + "\n")
-        file.flush()
-        os.fchmod(descriptor, 0o644)
-        os.fsync(descriptor)
+        with naming(path), open(descriptor, "w", encoding="utf-8", closefd=False) as file:
+            file.write(document.model_dump_json(indent=1, exclude_none=True) + "\n")
+            file.flush()
+            os.fchmod(descriptor, 0o644)
+            os.fsync(descriptor)
         try:
             path.touch(exist_ok=False)
         except FileExistsError:
@@ -128,7 +130,7 @@ def new_file(path: Path) -> Iterator[Callable[[Document], None]]:
         Path(draft).replace(path)
 
     try:
-        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-            yield write
+        yield write
     finally:
+        os.close(descriptor)
         Path(draft).unlink(missing_ok=True)

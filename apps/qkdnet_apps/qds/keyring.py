@@ -10,15 +10,8 @@ from pydantic import BaseModel
 
 from qkdnet import Key
 from qkdnet._service.config import StateError
-from qkdnet._service.database import open_database
 from qkdnet_apps.qds.documents import Document, Offer, Swap
-
-_SCHEMA = """
-    CREATE TABLE IF NOT EXISTS batches (id TEXT PRIMARY KEY, record TEXT NOT NULL);
-    CREATE TABLE IF NOT EXISTS slots (
-        batch TEXT NOT NULL, number INTEGER NOT NULL, record BLOB NOT NULL,
-        PRIMARY KEY (batch, number));
-    CREATE TABLE IF NOT EXISTS fetched (id TEXT PRIMARY KEY, value BLOB NOT NULL)"""
+from qkdnet_apps.qds.storage import open_storage
 
 
 class Batch(BaseModel):
@@ -64,13 +57,10 @@ class Keyring:
     """Use it inside `transaction`, which is durable when it ends."""
 
     def __init__(self, home: Path, *, create: bool = False) -> None:
-        self.home, path = home, home / "keyring.db"
-        if not (create or path.exists()):
+        self.home = home
+        if not (create or (home / "keyring.db").exists()):
             raise StateError(f"{home} holds no keys; check --home, or begin with `qds offer`")
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not path.exists():
-            path.touch(mode=0o600)
-        self._database = open_database(path, _SCHEMA, "FULL")
+        self._database, self._cipher = open_storage(home)
 
     def close(self) -> None:
         self._database.close()
@@ -85,18 +75,19 @@ class Keyring:
             raise StateError(f"the keys in {self.home} cannot be used: {error}") from None
 
     def batches(self) -> Iterator[Batch]:
-        rows = self._database.execute("SELECT record FROM batches ORDER BY rowid")
-        return (Batch.model_validate_json(record) for (record,) in rows)
+        rows = self._database.execute("SELECT id, record FROM batches ORDER BY rowid")
+        return (self._batch(*row) for row in rows)
 
     def batch(self, batch_id: str) -> Batch | None:
         query = "SELECT record FROM batches WHERE id = ?"
         row = self._database.execute(query, (batch_id,)).fetchone()
-        return Batch.model_validate_json(row[0]) if row else None
+        return self._batch(batch_id, row[0]) if row else None
 
     def put_batch(self, batch: Batch, slots: Mapping[int, Slot]) -> None:
+        record = self._cipher.seal(f"batches/{batch.offer.batch}", batch.model_dump_json().encode())
         self._database.execute(
-            "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT DO UPDATE SET record = ?2",
-            (batch.offer.batch, batch.model_dump_json()),
+            "INSERT INTO batches VALUES (?1, ?2) ON CONFLICT (id) DO UPDATE SET record = ?2",
+            (batch.offer.batch, record),
         )
         for number, slot in slots.items():
             self.put_slot(batch.offer.batch, number, slot)
@@ -114,16 +105,17 @@ class Keyring:
 
     def slots(self, batch_id: str) -> dict[int, Slot]:
         query = "SELECT number, record FROM slots WHERE batch = ?"
-        return {number: _slot(row) for number, row in self._database.execute(query, (batch_id,))}
+        rows = self._database.execute(query, (batch_id,))
+        return {number: self._slot(batch_id, number, row) for number, row in rows}
 
     def slot(self, batch_id: str, number: int) -> Slot | None:
         query = "SELECT record FROM slots WHERE batch = ? AND number = ?"
         row = self._database.execute(query, (batch_id, number)).fetchone()
-        return _slot(row[0]) if row else None
+        return self._slot(batch_id, number, row[0]) if row else None
 
     def put_slot(self, batch_id: str, number: int, slot: Slot) -> None:
-        row = (batch_id, number, msgspec.msgpack.encode(slot))
-        self._database.execute("REPLACE INTO slots VALUES (?, ?, ?)", row)
+        record = self._cipher.seal(f"slots/{batch_id}/{number}", msgspec.msgpack.encode(slot))
+        self._database.execute("REPLACE INTO slots VALUES (?, ?, ?)", (batch_id, number, record))
 
     def delete_slot(self, batch_id: str, number: int) -> None:
         query = "DELETE FROM slots WHERE batch = ? AND number = ?"
@@ -133,16 +125,29 @@ class Keyring:
 
     def fetched(self, master: str, key_ids: Sequence[str]) -> dict[str, bytes]:
         held = dict(self._database.execute("SELECT id, value FROM fetched"))
-        return {i: held[f"{master}/{i}"] for i in key_ids if f"{master}/{i}" in held}
+        names = {i: f"{master}/{i}" for i in key_ids}
+        return {i: self._open(f"fetched/{n}", held[n]) for i, n in names.items() if n in held}
 
     def keep_fetched(self, master: str, keys: Mapping[str, Key]) -> None:
-        rows = [(f"{master}/{key_id}", key.value) for key_id, key in keys.items()]
+        named = ((f"{master}/{key_id}", key.value) for key_id, key in keys.items())
+        rows = [(name, self._cipher.seal(f"fetched/{name}", value)) for name, value in named]
         self._database.executemany("REPLACE INTO fetched VALUES (?, ?)", rows)
 
     def forget_fetched(self, master: str, key_ids: Sequence[str]) -> None:
         rows = [(f"{master}/{key_id}",) for key_id in key_ids]
         self._database.executemany("DELETE FROM fetched WHERE id = ?", rows)
 
+    def _batch(self, batch_id: str, row: bytes) -> Batch:
+        return Batch.model_validate_json(self._open(f"batches/{batch_id}", row))
 
-def _slot(row: bytes) -> Slot:
-    return msgspec.msgpack.decode(row, type=Slot)
+    def _slot(self, batch_id: str, number: int, row: bytes) -> Slot:
+        return msgspec.msgpack.decode(self._open(f"slots/{batch_id}/{number}", row), type=Slot)
+
+    def _open(self, name: str, row: bytes) -> bytes:
+        try:
+            return self._cipher.open(name, row)
+        except (ValueError, TypeError):
+            raise StateError(
+                f"the keys in {self.home} cannot be used: keyring.db is damaged, or "
+                "keyring-key.json is another home's"
+            ) from None

@@ -61,15 +61,19 @@ def open_database(
     schema: str,
     synchronous: Literal["FULL", "NORMAL"],
     if_damaged: str = _IF_DAMAGED,
+    newest: int = FORMAT_VERSION,
 ) -> Database:
-    """FULL survives a power cut. NORMAL survives `kill -9`, and does not wait for the disk."""
+    """FULL survives a power cut. NORMAL survives `kill -9`, and does not wait for the disk.
+
+    A new file has the first version, and it is for the caller to bring it to the `newest`.
+    """
     try:
         with contextlib.ExitStack() as on_failure:
             database = sqlite3.connect(path, check_same_thread=False, factory=Database)
             database.path, database.if_damaged = path, if_damaged
             on_failure.callback(database.close)
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
+            if version > newest:
                 raise NewerFormat(path)
             # With its tables and its version in place, this writes nothing.
             stamp = f"PRAGMA user_version = {FORMAT_VERSION};" * (version < FORMAT_VERSION)

@@ -1,0 +1,24 @@
+"""Encrypts the rows of a store, each bound to its name."""
+
+import os
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+
+
+class RowCipher:
+    """AES-GCM-SIV, since a busy store outlives the safe number of random AES-GCM nonces."""
+
+    def __init__(self, key: bytes) -> None:
+        self._aead = AESGCMSIV(key)
+
+    def seal(self, name: str, value: bytes) -> bytes:
+        nonce = os.urandom(12)
+        return nonce + self._aead.encrypt(nonce, value, name.encode())
+
+    def open(self, name: str, row: bytes) -> bytes:
+        """Raises `ValueError` if the row is damaged, is another's, or is under another key."""
+        try:
+            return self._aead.decrypt(row[:12], row[12:], name.encode())
+        except InvalidTag:
+            raise ValueError(f"{name} does not decrypt") from None
