@@ -18,7 +18,7 @@ from qkdnet._service.config import StateError
 from qkdnet.testing import RunningNetwork, local_network
 from qkdnet_cli import interrupts
 from qkdnet_cli.access import manager_options
-from qkdnet_cli.results_folder import set_earlier_results_aside
+from qkdnet_cli.results_folder import set_earlier_results_aside, write_result
 from qkdnet_manager.experiments import reports
 from qkdnet_manager.experiments.definition import BUILT_IN, built_in
 from qkdnet_manager.experiments.planning import plan
@@ -65,7 +65,7 @@ def conduct(
             run.state, run.message = summary.state, summary.message
             _write(out, run)
     if run:
-        (out / "report.html").write_text(reports.report(run), encoding="utf-8")
+        write_result(out / "report.html", reports.report(run))
     return summary
 
 
@@ -114,13 +114,8 @@ def _last_saved(out: Path) -> Run | None:
 
 
 def _write(out: Path, run: Run) -> None:
-    for name, text in (
-        ("results.json", run.model_dump_json(indent=1)),
-        ("results.csv", as_csv(run)),
-    ):
-        draft = out / f".{name}"
-        draft.write_bytes(text.encode())
-        draft.replace(out / name)
+    write_result(out / "results.json", run.model_dump_json(indent=1))
+    write_result(out / "results.csv", as_csv(run))
 
 
 def _own_network(network: Network) -> contextlib.AbstractContextManager[RunningNetwork]:

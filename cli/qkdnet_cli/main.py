@@ -14,6 +14,14 @@ def app() -> None:
     # In any locale: names may not fit its encoding, and what is printed may be read back as a file.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    from qkdnet_cli import commands
+    try:
+        from qkdnet_cli import commands
 
-    commands.app(prog_name="qkdnet")
+        commands.app(prog_name="qkdnet")
+    except ImportError as error:
+        print(
+            f"qkdnet is not fully installed: {error}. Install it again; in a checkout, delete "
+            ".venv and use ./run.",
+            file=sys.stderr,
+        )
+        sys.exit(2)

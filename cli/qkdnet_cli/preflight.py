@@ -10,9 +10,10 @@ import sys
 import time
 from pathlib import Path
 
-from qkdnet._service.config import NodeConfig
+from qkdnet._service.config import NodeConfig, StateError
 from qkdnet._service.endpoints import CONTAINER_ACCESS
 from qkdnet_cli.layout import CLUSTER_MARK, LOOPBACK, Layout
+from qkdnet_cli.redis_password import split_password
 from qkdnet_cli.supervisor import StartFailed
 
 _LOCK_PATIENCE_SECONDS = 2.0  # a killed network's services take a moment to notice
@@ -77,12 +78,16 @@ def require_free_ports(layout: Layout) -> None:
 def warn_of_another_store(layout: Layout, redis: str | None) -> None:
     configs = (layout.node_folder(name).config for name in layout.kme)
     earlier = {NodeConfig.load(config).redis_url for config in configs if config.exists()}
-    if earlier - {redis}:
+    if {_store(url) for url in earlier} - {_store(redis)}:
         print(
             "Warning: the last start had another --redis. Keys waiting in that store cannot be "
             "fetched until you start with it again.",
             file=sys.stderr,
         )
+
+
+def _store(url: str | None) -> str | None:
+    return url and split_password(url)[0]
 
 
 def require_durable_redis(url: str) -> None:
@@ -94,8 +99,9 @@ def require_durable_redis(url: str) -> None:
             store = RedisStore(url)
             cleanup.push_async_callback(store.close)
             await store.check_settings()
+            await store.try_writing()
 
     try:
         asyncio.run(check())
-    except StoreUnavailable as error:
+    except (StoreUnavailable, StateError) as error:
         raise StartFailed(f"--redis: {error}") from None

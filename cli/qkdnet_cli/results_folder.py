@@ -4,7 +4,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+from qkdnet._service.files import naming
+
 _FILES = ("results.json", "results.csv", "report.html")
+
+
+def write_result(path: Path, text: str) -> None:
+    """A write that fails leaves the last one whole."""
+    draft = path.with_name(f".{path.name}")
+    with naming(path):
+        try:
+            draft.write_bytes(text.encode())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def set_earlier_results_aside(out: Path) -> None:

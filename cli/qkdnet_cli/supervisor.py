@@ -12,6 +12,7 @@ from qkdnet._service.backoff import Backoff
 from qkdnet._service.logs import message_of
 
 _STOP_SECONDS = 5.0
+_LEAST_FREE_BYTES = 1 << 20
 _MOST_LOG_BYTES = 10_000_000
 _SECONDS_BETWEEN_LOG_CHECKS = 5.0
 
@@ -41,10 +42,7 @@ class Service:
             status = await self._run_once(state_lock)
             await asyncio.sleep(0.1)  # a signal to every process, as at shutdown, is no failure
             if not is_up.is_set():
-                last_words = self._last_words(earlier_bytes)
-                raise StartFailed(
-                    "\n".join([f"{self.name} did not start ({self.log}):", *last_words])
-                )
+                raise StartFailed(self._why_not_started(earlier_bytes))
             tell(f"{self.name} stopped with status {status}; restarting it. See {self.log}")
             await asyncio.sleep(backoff.next_pause())
 
@@ -58,6 +56,13 @@ class Service:
                         shutil.copyfile(self.log, f"{self.log}.1")
                     finally:
                         os.truncate(self.log, 0)
+
+    def _why_not_started(self, earlier_bytes: int) -> str:
+        if shutil.disk_usage(self.folder).free < _LEAST_FREE_BYTES:  # so its log may not say
+            return f"{self.name} did not start: the disk of {self.folder} is full; free some space"
+        return "\n".join(
+            [f"{self.name} did not start ({self.log}):", *self._last_words(earlier_bytes)]
+        )
 
     def _last_words(self, earlier_bytes: int) -> list[str]:
         """Only this start's, since an earlier one's would mislead."""

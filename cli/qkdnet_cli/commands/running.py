@@ -29,6 +29,9 @@ def up(
     redis: Annotated[
         str | None, typer.Option(metavar="URL", help="Keep the pools in this Redis, not in SQLite.")
     ] = None,
+    redis_password_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Or set QKDNET_REDIS_PASSWORD.")
+    ] = None,
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where the key APIs listen.")
     ] = "127.0.0.1",
@@ -36,6 +39,10 @@ def up(
 ) -> None:
     """Run a network as local processes, restarting any that die."""
     from qkdnet._service.lifeline import exit_with_stdin
+    from qkdnet_cli.redis_password import redis_url
+
+    with explaining():
+        redis = redis_url(redis, redis_password_file)  # first, as it may start this process again
     from qkdnet_cli.supervisor import StartFailed
     from qkdnet_cli.up import run_network
 

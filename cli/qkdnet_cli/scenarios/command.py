@@ -14,7 +14,7 @@ from qkdnet._service.config import StateError
 from qkdnet._service.endpoints import running_endpoints
 from qkdnet.testing import RunningNetwork, local_network
 from qkdnet_cli.access import manager_options
-from qkdnet_cli.results_folder import set_earlier_results_aside
+from qkdnet_cli.results_folder import set_earlier_results_aside, write_result
 from qkdnet_cli.scenarios.definition import checked
 from qkdnet_cli.scenarios.director import Director
 from qkdnet_cli.scenarios.report import report
@@ -38,8 +38,8 @@ def rehearse(path: Path, where: Network | Path, out: Path) -> Rehearsal:
         out.mkdir(parents=True, exist_ok=True)
         set_earlier_results_aside(out)
         run = asyncio.run(Director(scenario, network, live).rehearse())
-    (out / "results.json").write_text(run.model_dump_json(), encoding="utf-8")
-    (out / "report.html").write_text(report(run), encoding="utf-8")
+    write_result(out / "results.json", run.model_dump_json())
+    write_result(out / "report.html", report(run))
     return run
 
 

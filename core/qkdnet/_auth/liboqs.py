@@ -24,7 +24,7 @@ def oqs() -> Any:
     try:
         ctypes.CDLL(str(library))
     except OSError as error:
-        raise ImportError(f"qkdnet's liboqs does not load; reinstall qkdnet ({error})") from None
+        raise ImportError(f"qkdnet's liboqs does not load ({error})") from None
 
     with _loading, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="liboqs version")

@@ -1,7 +1,9 @@
 """Field types that accept values as people type them."""
 
+import contextlib
 import difflib
 import hashlib
+import ipaddress
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
@@ -26,6 +28,8 @@ from qkdnet._network.points import beyond_doubt, refuse_if_in_doubt
 from qkdnet._network.ranges import OUT_OF_RANGE, allowed_range
 
 _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-redis")
+# Labels of up to 63 characters. A last one of digits alone is a mistyped address.
+_DNS_NAME = re.compile(r"(?ai)(?=[a-z0-9])([a-z0-9-]{1,63}\.)*(?!\d+\.?$)[a-z0-9-]{1,63}\.?")
 # As when their entries are commented out.
 MAY_BE_EMPTY = {"device", "eve", "saes", "hostnames", "relay", "quota_bps", "link", "events"}
 NOT_A_SETTING = "is not a setting"
@@ -140,9 +144,17 @@ def _check_name(name: str) -> str:
 
 
 def _check_hostname(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9:][A-Za-z0-9.:-]{0,252}", name):
-        raise ValueError(f"{name[:80]!r} is not an ASCII host name or an IP address")
-    return name
+    """A client compares a certificate with the host alone, so anything else could never match."""
+    with contextlib.suppress(ValueError):
+        if "%" not in name and ipaddress.ip_address(name):
+            return name
+    if len(name) <= 253 and _DNS_NAME.fullmatch(name):
+        return name
+    if with_more := re.fullmatch(r"(?:\w+://)?(?:\[([\w:.]+)\]|([\w.-]+))(?::\d*)?(?:/.*)?", name):
+        host = with_more[1] or with_more[2]
+        if host != name:
+            raise ValueError(f"{name[:80]!r} is more than a host; write only {host[:80]}")
+    raise ValueError(f"{name[:80]!r} is not an ASCII host name or an IP address")
 
 
 def _number(value: object) -> object:

@@ -3,6 +3,8 @@
 import contextlib
 import hashlib
 import logging
+import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -52,15 +54,18 @@ class RedisStore:
                 socket_timeout=5,
                 socket_connect_timeout=2,
             )
-        except ValueError:
-            raise StateError("a Redis URL looks like redis://:password@host:6379/0") from None
+            pool: Any = self._redis.connection_pool
+            pool.make_connection()  # which checks the options, and does not connect yet
+        except (ValueError, TypeError, AttributeError, RedisError) as error:
+            raise StateError(_why_unusable(error)) from None
         self._last_advice = ""
 
     async def check_settings(self) -> None:
         """Raises `StateError` if this server could break the key store's promises."""
         with _translated():
             try:
-                server = await self._redis.info("server")
+                server = await self._redis.info()
+                _require_one_primary(server)
                 actual = await self._redis.config_get(*REQUIRED_SETTINGS, *ADVISED_SETTINGS)
             except ResponseError as error:
                 raise StateError(
@@ -77,6 +82,17 @@ class RedisStore:
         if advice and advice != self._last_advice:
             logging.warning("Redis is safer when started with %s", advice)
         self._last_advice = advice
+
+    async def try_writing(self) -> None:
+        """Its user may lack a command, which would otherwise show only as a want of key."""
+        pool, value = f"trial-{os.urandom(8).hex()}", b"trial"
+        await self.commit(pool, None, value, {"gone": None})
+        stored = await self.read(pool, [VERSION_ROW])
+        with _translated():
+            await self._redis.hkeys(_key(pool))
+            await self._redis.hdel(_key(pool), VERSION_ROW)
+        if stored != [value]:
+            raise StateError("what is read differs from what was written; remove the URL's options")
 
     async def read(self, pool: str, names: Sequence[str]) -> list[bytes | None]:
         with _translated():
@@ -114,6 +130,23 @@ class RedisStore:
         except StateError as error:
             raise StoreUnavailable(str(error)) from None
         await self._redis.script_load(_COMMIT)
+
+
+def _why_unusable(error: Exception) -> str:
+    """It quotes nothing but an option's name, since the URL may hold a password."""
+    if named := re.search(r"(?:keyword argument|Invalid value for) '(\w+)'", str(error)):
+        hint = "; for TLS, begin it with rediss://" * named[1].startswith("ssl")
+        return f"the Redis URL cannot have that '{named[1]}' option{hint}"
+    return "a Redis URL looks like redis://host:6379/0, rediss://host:6379/0 or unix:///path"
+
+
+def _require_one_primary(server: Mapping[str, Any]) -> None:
+    mode = server.get("redis_mode") or server.get("server_mode")  # Valkey has the second
+    if mode in ("cluster", "sentinel"):
+        raise StateError(f"this Redis is a {mode} node; qkdnet needs a standalone primary")
+    if server.get("role") == "slave":
+        primary = f"{server['master_host']}:{server['master_port']}"
+        raise StateError(f"this Redis is a replica; qkdnet needs its primary, at {primary}")
 
 
 def _key(pool: str) -> str:

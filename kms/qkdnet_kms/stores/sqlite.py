@@ -87,7 +87,8 @@ class SqliteStore:
                 [(pool, name) for name, value in changes if value is None],
             )
             self._database.execute(
-                "INSERT INTO commits VALUES (1, 1) ON CONFLICT DO UPDATE SET count = count + 1"
+                "INSERT INTO commits VALUES (1, 1) "
+                "ON CONFLICT (only) DO UPDATE SET count = count + 1"
             )
             return True
 

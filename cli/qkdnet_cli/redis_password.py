@@ -1,0 +1,65 @@
+"""Redis's password, which must stay off the command line: every user can list those."""
+
+import os
+import sys
+from pathlib import Path
+from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
+
+from qkdnet._network.document import MAX_FILE_BYTES, Unreadable, decoded
+from qkdnet._service.config import StateError
+
+VARIABLE = "QKDNET_REDIS_PASSWORD"
+
+
+def redis_url(url: str | None, password_file: Path | None) -> str | None:
+    """With its password. If it came with one, this process starts again without it."""
+    password = os.environ.pop(VARIABLE, "")  # no service needs it from there
+    if url is None:
+        if password_file:
+            raise StateError("--redis-password-file needs --redis")
+        return None
+    plain, own = split_password(url)
+    if own:
+        _start_again(url, plain, own)
+    if password_file:
+        password = _read(password_file)
+    if not password:
+        return url
+    return f"{plain}{'&' if '?' in plain else '?'}password={quote(password, safe='')}"
+
+
+def split_password(url: str) -> tuple[str, str]:
+    try:
+        parts = urlsplit(url)
+        options = dict(parse_qsl(parts.query))
+    except ValueError:
+        return url, ""  # the store says what is wrong with it
+    in_options = options.pop("password", "")
+    if not (password := unquote(parts.password or "") or in_options):
+        return url, ""
+    user, host = parts.username, parts.netloc.rpartition("@")[2]
+    place = f"{parts.scheme}://{f'{user}@' if user else ''}{host}{parts.path}"
+    return place + f"?{urlencode(options)}" * bool(options), password
+
+
+def _start_again(url: str, plain: str, password: str) -> None:
+    print(
+        f"Warning: other users could see the password in --redis until now. Put it in {VARIABLE} "
+        "or --redis-password-file.",
+        file=sys.stderr,
+        flush=True,
+    )
+    arguments = [argument.replace(url, plain) for argument in sys.orig_argv[1:]]
+    os.execve(sys.executable, [sys.executable, *arguments], os.environ | {VARIABLE: password})
+
+
+def _read(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    try:
+        lines = decoded(content).strip().splitlines()
+    except Unreadable as error:
+        raise StateError(f"{path}: {error}") from None
+    if len(lines) != 1:
+        raise StateError(f"{path} must hold the password alone, on one line")
+    return lines[0]
