@@ -14,11 +14,15 @@ services:
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
     network_mode: none
     volumes:
-      - {type: bind, source: ./examples/alice-bob.yaml, target: /network.yaml, read_only: true}
+      - type: bind
+        source: ./examples/alice-bob.yaml
+        target: /network.yaml
+        bind: {create_host_path: true, selinux: z}
+        read_only: true
       - type: bind
         source: ${PWD:-.}/.qkdnet-compose
         target: /access
-        bind: {create_host_path: true}
+        bind: {create_host_path: true, selinux: z}
       - {type: volume, source: authority, target: /state/authority}
       - {type: volume, source: channel, target: /state/channel}
       - {type: volume, source: manager, target: /state/manager}
@@ -29,12 +33,11 @@ services:
   channel:
     image: ${QKDNET_IMAGE:-qkdnet:local}
     pull_policy: never
-    command: [python, -m, qkdnet_channel, /service]
+    command: [setpriv, --no-new-privs, python, -m, qkdnet_channel, /service]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: channel, target: /service}
@@ -51,12 +54,11 @@ services:
   manager:
     image: ${QKDNET_IMAGE:-qkdnet:local}
     pull_policy: never
-    command: [python, -m, qkdnet_manager, /service]
+    command: [setpriv, --no-new-privs, python, -m, qkdnet_manager, /service]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: manager, target: /service}
@@ -74,12 +76,11 @@ services:
   alice:
     image: ${QKDNET_IMAGE:-qkdnet:local}
     pull_policy: never
-    command: [python, -m, qkdnet_node, /service]
+    command: [setpriv, --no-new-privs, python, -m, qkdnet_node, /service]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: alice, target: /service}
@@ -100,12 +101,11 @@ services:
     image: ${QKDNET_REDIS_IMAGE:-redis:8}
     entrypoint: []
     working_dir: /service
-    command: [redis-server, /service/redis.conf]
+    command: [setpriv, --no-new-privs, redis-server, /service/redis.conf]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: alice-redis, target: /service}
@@ -123,12 +123,11 @@ services:
   bob:
     image: ${QKDNET_IMAGE:-qkdnet:local}
     pull_policy: never
-    command: [python, -m, qkdnet_node, /service]
+    command: [setpriv, --no-new-privs, python, -m, qkdnet_node, /service]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: bob, target: /service}
@@ -149,12 +148,11 @@ services:
     image: ${QKDNET_REDIS_IMAGE:-redis:8}
     entrypoint: []
     working_dir: /service
-    command: [redis-server, /service/redis.conf]
+    command: [setpriv, --no-new-privs, redis-server, /service/redis.conf]
     user: 10001:10001
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: [no-new-privileges:true]
     restart: unless-stopped
     volumes:
       - {type: volume, source: bob-redis, target: /service}

@@ -21,17 +21,14 @@ class Docker:
 
     def __init__(self, folder):
         self._folder, self.project = folder, f"qkdnet-test-{os.getpid()}"
+        self.environment = {"PWD": str(folder), "QKDNET_IMAGE": IMAGE}
         usable = shutil.which("docker") and self("compose", "ls", check=False)
         needs(usable, "Docker with Compose 2 or later")
         is_here = self("image", "inspect", REDIS_IMAGE, check=False)
         needs(is_here or self("pull", REDIS_IMAGE, check=False), _NO_REGISTRY)
 
     def __call__(self, *arguments, check=True, program="docker"):
-        own = {
-            "PWD": str(self._folder),
-            "COMPOSE_PROJECT_NAME": self.project,
-            "QKDNET_IMAGE": IMAGE,
-        }
+        own = self.environment | {"COMPOSE_PROJECT_NAME": self.project}
         result = subprocess.run(
             [program, *map(str, arguments)],
             cwd=self._folder,

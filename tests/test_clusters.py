@@ -113,11 +113,12 @@ def test_the_stack_relays_keys_on_a_swarm_and_keeps_them_through_a_kill(swarm, t
 
 @pytest.fixture
 def kubectl(tmp_path):
-    programs = ("etcd", "kube-apiserver", "kubectl")
+    """With the controllers that make pods, and nothing that runs one."""
+    programs = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
     path = os.environ.get("QKDNET_KUBERNETES_BIN")
-    etcd, server, client = (shutil.which(name, path=path) for name in programs)
+    etcd, server, controllers, client = (shutil.which(name, path=path) for name in programs)
     needs(
-        etcd and server and client,
+        etcd and server and controllers and client,
         f"{', '.join(programs)}, on the path or in QKDNET_KUBERNETES_BIN",
     )
     token, key = os.urandom(16).hex(), tmp_path / "accounts.key"
@@ -152,19 +153,56 @@ def kubectl(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     with contextlib.ExitStack() as running, (tmp_path / "log").open("w") as log:
-        for command in commands:
+
+        def start(*command):
             process = running.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=log))
             running.callback(process.kill)
+
+        for command in commands:
+            start(*command)
         eventually(lambda: kubectl("get", "--raw=/readyz").returncode == 0)
+        cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": "apiserver.crt"}
+        access = {
+            "clusters": [{"name": "own", "cluster": cluster}],
+            "users": [{"name": "own", "user": {"token": token}}],
+            "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
+            "current-context": "own",
+        }
+        (tmp_path / "access").write_text(json.dumps(access))
+        start(
+            *(controllers, "--kubeconfig=access", "--leader-elect=false", "--secure-port=0"),
+            "--controllers=statefulset,serviceaccount,garbagecollector",
+        )
         yield kubectl
 
 
-def test_a_real_api_server_accepts_the_manifests_under_the_restricted_policy(kubectl, tmp_path):
+def test_a_real_api_server_accepts_the_manifests_and_their_changes(kubectl, tmp_path):
+    def listed(kind):
+        return json.loads(kubectl("get", kind, "-n", "qkdnet", "-o", "json").stdout)["items"]
+
+    def images():
+        return sorted(pod["spec"]["containers"][0]["image"] for pod in listed("pods"))
+
     apply = ("apply", "--server-side", "--validate=strict", "--warnings-as-errors", "-f")
-    manifests = render("kubernetes", tmp_path, AWKWARD)
+    manifests = render("kubernetes", tmp_path, AWKWARD, "--image", "wrong")
+    (earlier := tmp_path / "earlier.yml").write_text(
+        manifests.read_text().replace("  podManagementPolicy: Parallel\n", "")
+    )
+    assert kubectl(*apply, earlier).returncode == 0
+    eventually(lambda: len(images()) == 8)
+    claims = {claim["metadata"]["uid"] for claim in listed("persistentvolumeclaims")}
+    assert "is invalid" in kubectl(*apply, manifests).stderr
+    kubectl("-n", "qkdnet", "delete", "statefulsets", "--all")  # the changelog's upgrade step
+    eventually(lambda: not images())
     applied = kubectl(*apply, manifests)
     assert applied.returncode == 0, applied.stderr
-    sets = json.loads(kubectl("get", "statefulsets", "-n", "qkdnet", "-o", "json").stdout)["items"]
+    eventually(lambda: images() == ["redis:8"] * 3 + ["wrong"] * 5)
+    assert {claim["metadata"]["uid"] for claim in listed("persistentvolumeclaims")} == claims
+
+    # No pod here ever gets ready, as with an image that cannot be pulled.
+    assert kubectl(*apply, render("kubernetes", tmp_path, AWKWARD)).returncode == 0
+    eventually(lambda: images() == ["qkdnet:local"] * 5 + ["redis:8"] * 3)
+    sets = listed("statefulsets")
     pods = {item["spec"]["serviceName"]: item["spec"]["template"]["spec"] for item in sets}
     assert len(pods) == 8
     assert pods["no"]["nodeSelector"] == {"kubernetes.io/hostname": "lab-1"}

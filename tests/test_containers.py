@@ -1,5 +1,6 @@
 """A real `docker compose up`. Without a registry, run deploy/make-base-images.sh first."""
 
+import ipaddress
 import itertools
 import json
 import os
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 
 import pytest
+from ruamel.yaml import YAML
 
 from containers import Docker
 from faults.campaign import Campaign, chain
@@ -22,6 +24,8 @@ from harness import (
     qkdnet,
 )
 from qkdnet import load_network
+from qkdnet.testing import RunningNetwork
+from qkdnet_cli.deploy.commands import DEFAULT_SUBNETS
 from qkdnet_cli.deploy.compose import render_compose
 from qkdnet_cli.scenarios.results import Rehearsal
 
@@ -30,7 +34,8 @@ HOST_USER = 4321 if os.getuid() == 0 else os.getuid()
 
 
 def test_the_committed_compose_file_is_current():
-    rendered = render_compose(load_network(EXAMPLE), EXAMPLE, ROOT, ROOT, 8400)
+    subnets = ipaddress.IPv4Network(DEFAULT_SUBNETS)
+    rendered = render_compose(load_network(EXAMPLE), EXAMPLE, ROOT, ROOT, 8400, subnets)
     assert (ROOT / "docker-compose.yml").read_text() == rendered
 
 
@@ -38,6 +43,29 @@ def test_a_hand_written_compose_file_is_not_overwritten(tmp_path):
     (tmp_path / "docker-compose.yml").write_text("mine")
     assert qkdnet("deploy", "compose", EXAMPLE, "--source", ROOT, cwd=tmp_path).returncode == 2
     assert (tmp_path / "docker-compose.yml").read_text() == "mine"
+
+
+def write_compose(folder, nodes, *options):
+    links = [{"between": pair} for pair in itertools.pairwise(nodes)]
+    described = {"nodes": {name: {"saes": [f"{name}-app"]} for name in nodes}, "links": links}
+    (folder / "network.json").write_text(json.dumps(described))
+    return qkdnet("deploy", "compose", "network.json", "--source", ROOT, *options, cwd=folder)
+
+
+def test_a_large_network_takes_one_subnet_from_docker_and_none_from_another_project(tmp_path):
+    nodes, subnets = [f"n{number}" for number in range(33)], []
+    for port in (8400, 8434):
+        assert write_compose(tmp_path, nodes, "--port", port).returncode == 0
+        networks = YAML(typ="safe").load(tmp_path / "docker-compose.yml")["networks"]
+        assert networks.pop("default") == {}
+        subnets += [
+            ipaddress.ip_network(n["ipam"]["config"][0]["subnet"]) for n in networks.values()
+        ]
+    assert len(subnets) == 66
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(sorted(subnets)))
+    for given, words in (("10.9.0.0/24", "room for 32 nodes"), ("10.9.0.1/16", "host bits")):
+        refused = write_compose(tmp_path, nodes, "--subnets", given)
+        assert (refused.returncode, words in refused.stderr) == (2, True)
 
 
 @pytest.fixture
@@ -59,7 +87,14 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     endpoints = tmp_path / ".qkdnet-compose/endpoints.json"
     assert {path.stat().st_uid for path in endpoints.parent.rglob("*")} == {HOST_USER}
     assert_printed_curl_lines_work(docker("compose", "logs", "--no-log-prefix", "provision"))
+    network, token = Access(endpoints), endpoints.with_name("manager.token")
+    logs = docker("compose", "logs")
+    assert (str(token) in logs, token.read_text() in logs) == (True, False)
+    docker.administer("renew", "token")
+    assert network.manager.get("/api/links").status_code == 401
     network = Access(endpoints)
+    assert network.endpoints["manager"]["token"] == token.read_text()
+    assert {path.stat().st_uid for path in endpoints.parent.rglob("*")} == {HOST_USER}
     assert_outside_clients_agree(network)
 
     containers = json.loads(docker("inspect", *docker("compose", "ps", "--quiet").split()))
@@ -68,6 +103,11 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     assert {(c["Config"]["User"], c["State"]["Health"]["Status"]) for c in containers} == {
         ("10001:10001", "healthy")
     }
+    for container in containers:
+        assert not container["HostConfig"]["SecurityOpt"]
+        assert "NoNewPrivs:\t1" in docker("exec", container["Id"], "cat", "/proc/1/status")
+    (provision,) = json.loads(docker("inspect", f"{docker.project}-provision-1"))
+    assert sorted(m["Mode"] for m in provision["Mounts"] if m["Type"] == "bind") == ["ro,z", "rw,z"]
     for node in ("alice", "bob"):
         (private,) = services[f"{node}-redis"]["NetworkSettings"]["Networks"]
         members = [
@@ -93,6 +133,42 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     assert not set(network.draw(number=500).values()) & set(drawn.values())
     eventually(lambda: network.link()["key_rate_bps"] > 0)
     assert network.exchange(auth="dilithium2")["outcome"] == "key"
+
+
+@pytest.mark.timeout(1800)
+def test_a_node_named_authority_leaves_the_ca_alone_and_keeps_what_it_stored(tmp_path):
+    """As under sudo, which passes no PWD on."""
+    docker = Docker(tmp_path)
+    docker.build_image()
+    docker.environment["PWD"] = ""
+    write_compose(tmp_path, ["authority", "bob"])
+    provision, state = (
+        ("compose", "run", "--rm", "--pull", "never", "provision"),
+        tmp_path / ".qkdnet-compose",
+    )
+
+    def shell(script):
+        return docker(*provision, "sh", "-ec", f"cd /state; {script}")
+
+    try:
+        assert "Paths start from the Compose file's folder" in docker(*provision)
+        ca = (state / "ca.pem").read_text()
+        # Where the last release kept this node.
+        keys = shell("cat nodes/authority/keys.json; mv nodes/authority/* authority/")
+        docker(*provision)
+        assert (state / "ca.pem").read_text() == ca
+        assert shell("cat nodes/authority/keys.json; ls authority") == (
+            f"{keys}authority.json\nissued\nroot.json\n"
+        )
+        files = RunningNetwork(state).connection("bob-app")
+        assert (files["ca"], files["key"]) == (f"{state}/ca.pem", f"{state}/saes/bob-app.key")
+
+        described = (tmp_path / "network.json").read_text()
+        (tmp_path / "network.json").write_text(described.replace('"bob"', '"carol"'))
+        with pytest.raises(AssertionError, match="no volume for nodes/carol; write it again"):
+            docker(*provision)
+    finally:
+        docker.down()
 
 
 RING_OUTAGES = """\

@@ -1,5 +1,6 @@
 """`qkdnet deploy`."""
 
+import ipaddress
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Annotated
 import typer
 
 from qkdnet_cli.options import DEFAULT_PORT, File, explaining, read_network
+
+DEFAULT_SUBNETS = "198.18.0.0/15"  # kept for test networks by RFC 2544
 
 app = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
 
@@ -37,18 +40,29 @@ def compose(
     out: Annotated[Path, typer.Option(help="The file to write.")] = Path("docker-compose.yml"),
     source: Annotated[Path, typer.Option(help="A qkdnet checkout, to build the image.")] = Path(),
     port: Port = DEFAULT_PORT,
+    subnets: Annotated[
+        str, typer.Option(metavar="CIDR", help="Addresses for the Redis networks of over 10 nodes.")
+    ] = DEFAULT_SUBNETS,
 ) -> None:
     """Write a Docker Compose file, with a Redis for each node."""
     from qkdnet._service.config import StateError
+    from qkdnet._service.files import naming
     from qkdnet_cli.deploy.compose import render_compose
     from qkdnet_cli.deploy.workloads import require_replaceable
 
+    try:
+        addresses = ipaddress.IPv4Network(subnets)
+    except ValueError as error:
+        raise typer.BadParameter(
+            f"{error}; write it as {DEFAULT_SUBNETS}", param_hint="--subnets"
+        ) from None
     with explaining():
-        text = render_compose(read_network(file), file, source, out.parent, port)
+        text = render_compose(read_network(file), file, source, out.parent, port, addresses)
         if not (source / "Dockerfile").exists():
             raise StateError(f"{source.resolve()} has no Dockerfile; pass a checkout as --source")
         require_replaceable(out, "compose")
-        out.write_text(text, encoding="utf-8")
+        with naming(out):
+            out.write_text(text, encoding="utf-8")
     print(f"Wrote {out}")
 
 

@@ -1,10 +1,12 @@
 """Renders a network as a Docker Compose file."""
 
+import ipaddress
 import os
 from pathlib import Path
 from typing import Any
 
 from qkdnet._network.model import Network
+from qkdnet._service.config import StateError
 from qkdnet._service.endpoints import CONTAINER_ACCESS
 from qkdnet_cli.deploy.containers import ACCESS, NETWORK_FILE, STATE
 from qkdnet_cli.deploy.workloads import (
@@ -23,14 +25,25 @@ from qkdnet_cli.stranding import CONSENT
 
 _HOST_ACCESS = "${PWD:-.}/" + CONTAINER_ACCESS
 _IMAGE = "${QKDNET_IMAGE:-qkdnet:local}"
+_AUTHORITY = "authority"
+# Docker has addresses for about 30 networks, for all projects together.
+_MOST_NETWORKS_FROM_DOCKER = 10
+_SUBNET_ADDRESSES = 8
+# Docker's own `no-new-privileges` stops every container if Docker is a snap (Launchpad 1908448).
+_UNPRIVILEGED = ["setpriv", "--no-new-privs"]
 
 
 def render_compose(
-    network: Network, network_file: Path, source: Path, folder: Path, port: int
+    network: Network,
+    network_file: Path,
+    source: Path,
+    folder: Path,
+    port: int,
+    subnets: ipaddress.IPv4Network,
 ) -> str:
     """For a Compose file in `folder`, which builds its image from the checkout at `source`."""
     containers = workloads(network, STATE, port)
-    volumes = {"authority": STATE / "authority"} | {c.name: c.folder for c in containers}
+    volumes = {_AUTHORITY: STATE / "authority"} | {_volume(c): c.folder for c in containers}
     provision = {
         "image": _IMAGE,
         "build": _build(_relative(source, folder)),
@@ -44,17 +57,36 @@ def render_compose(
         "network_mode": "none",
         "volumes": [
             _bind(_relative(network_file, folder), NETWORK_FILE) | {"read_only": True},
-            _bind(_HOST_ACCESS, ACCESS) | {"bind": {"create_host_path": True}},
+            _bind(_HOST_ACCESS, ACCESS),
             *(mount(volume, path) for volume, path in volumes.items()),
         ],
     }
     services = {c.name: _service(c) if c.module else _redis(c) for c in containers}
     document = {
         "services": {"provision": provision, **services},
-        "networks": {"default": {}} | {c.redis: {"internal": True} for c in containers if c.redis},
+        "networks": {"default": {}} | _private_networks(containers, subnets),
         "volumes": {volume: {} for volume in volumes},
     }
     return as_yaml("compose", document)
+
+
+def _volume(workload: Workload) -> str:
+    """No container's name has an underscore."""
+    return f"{workload.name}_node" if workload.name == _AUTHORITY else workload.name
+
+
+def _private_networks(containers: list[Workload], subnets: ipaddress.IPv4Network) -> dict[str, Any]:
+    """A node's subnet follows from its port, which no other project on the host can have."""
+    ports = {c.redis: c.published for c in containers if c.redis and c.published}
+    if len(ports) <= _MOST_NETWORKS_FROM_DOCKER:
+        return {name: {"internal": True} for name in ports}
+    if (room := subnets.num_addresses // _SUBNET_ADDRESSES) < len(ports):
+        raise StateError(f"--subnets {subnets} has room for {room} nodes, not {len(ports)}")
+    starts = {name: subnets[port % room * _SUBNET_ADDRESSES] for name, port in ports.items()}
+    return {
+        name: {"internal": True, "ipam": {"config": [{"subnet": f"{start}/29"}]}}
+        for name, start in starts.items()
+    }
 
 
 def _service(workload: Workload) -> dict[str, Any]:
@@ -81,14 +113,13 @@ def _redis(workload: Workload) -> dict[str, Any]:
 
 def _confined(workload: Workload, command: list[str], probe: list[str]) -> dict[str, Any]:
     return {
-        "command": command,
+        "command": [*_UNPRIVILEGED, *command],
         "user": f"{SERVICE_USER}:{SERVICE_USER}",
         "read_only": True,
         "tmpfs": ["/tmp"],
         "cap_drop": ["ALL"],
-        "security_opt": ["no-new-privileges:true"],
         "restart": "unless-stopped",
-        "volumes": [mount(workload.name, FOLDER)],
+        "volumes": [mount(_volume(workload), FOLDER)],
         "logging": LOGGING,
         "mem_limit": f"{workload.memory_mib}m",
         "healthcheck": {
@@ -112,7 +143,9 @@ def _build(context: str) -> dict[str, Any]:
 
 
 def _bind(source: str, target: Path) -> dict[str, Any]:
-    return {"type": "bind", "source": source, "target": str(target)}
+    """Compose passes the label for SELinux on only together with `create_host_path`."""
+    options = {"create_host_path": True, "selinux": "z"}
+    return {"type": "bind", "source": source, "target": str(target), "bind": options}
 
 
 def _relative(path: Path, folder: Path) -> str:

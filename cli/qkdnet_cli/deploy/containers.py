@@ -5,12 +5,19 @@ from pathlib import Path
 
 from qkdnet._network.model import Network
 from qkdnet._network.reading import load_network
+from qkdnet._service.config import StateError
 from qkdnet._service.endpoints import ENDPOINTS_FILE
 from qkdnet._service.files import write_private
 from qkdnet_cli.access import grant_access, welcome
 from qkdnet_cli.authority import Authority
-from qkdnet_cli.deploy.workloads import SERVICE_USER, redis_bytes, redis_folder, redis_host
-from qkdnet_cli.layout import LOOPBACK, container_layout
+from qkdnet_cli.deploy.workloads import (
+    SERVICE_USER,
+    redis_bytes,
+    redis_folder,
+    redis_host,
+    workloads,
+)
+from qkdnet_cli.layout import LOOPBACK, container_layout, node_folder
 from qkdnet_cli.provisioning import provision
 from qkdnet_cli.stranding import confirm_moves
 from qkdnet_kms.stores.redis import ADVISED_SETTINGS, REQUIRED_SETTINGS
@@ -37,8 +44,15 @@ def provision_services(network: Network, state: Path) -> Authority:
 
 def provision_containers(port: int, seen_as: Path) -> str:
     """`port` is the first published port, and `seen_as` the host's path of the access folder."""
-    (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
+    if NETWORK_FILE.is_dir():
+        raise StateError(
+            "the network file is not where the Compose file says, so Docker made a folder of that "
+            "name; delete the folder, and put the file there"
+        )
     network = load_network(NETWORK_FILE)
+    _require_volumes(network)
+    (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
+    separate_node_from_authority(STATE)
     authority = provision_services(network, STATE)
     for folder in ("channel", "manager", "nodes", "redis"):
         _hand_over(STATE / folder, SERVICE_USER, SERVICE_USER)
@@ -60,7 +74,29 @@ def provision_containers(port: int, seen_as: Path) -> str:
     # The services start only after this container has ended, so curl is told to wait for them.
     patience = ("--retry", "20", "--retry-delay", "1", "--retry-all-errors", "--fail")
     text = welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
-    return f"{text}\n\nThe first line prints errors and tries again until there is key."
+    text += "\n\nThe first line prints errors and tries again until there is key."
+    return text + " Paths start from the Compose file's folder." * (not seen_as.is_absolute())
+
+
+def separate_node_from_authority(state: Path) -> None:
+    """Release 0.1.0 kept a node named `authority` in the volume that has the CA's name."""
+    shared, own = state / "authority", node_folder(state, "authority")
+    if (config := shared / own.config.name).exists() and own.path.is_dir():
+        authoritys = {"authority.json", "root.json", "issued", ".lock", config.name}
+        # The configuration goes last, so that an interrupted move is taken up again.
+        for path in [*(p for p in shared.iterdir() if p.name not in authoritys), config]:
+            write_private(own.path / path.name, path.read_bytes())
+            path.unlink()
+
+
+def _require_volumes(network: Network) -> None:
+    """What is written anywhere else would vanish with this container."""
+    folders = [STATE / "authority", *(each.folder for each in workloads(network, STATE, 0))]
+    if lacking := [folder.relative_to(STATE) for folder in folders if not folder.is_mount()]:
+        raise StateError(
+            f"the Compose file has no volume for {lacking[0]}; write it again with "
+            "`qkdnet deploy compose`"
+        )
 
 
 def _hand_over(folder: Path, user: int, group: int) -> None:

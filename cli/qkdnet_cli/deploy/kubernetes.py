@@ -61,6 +61,8 @@ def _manifests(workload: Workload, files: Secrets, image: str, storage: str) -> 
     stateful = {
         "serviceName": name,
         "replicas": 1,
+        # By default a pod that never gets ready blocks its own mending (Kubernetes issue 67250).
+        "podManagementPolicy": "Parallel",
         "selector": {"matchLabels": _labels(name)},
         "template": _pod(workload, files, image),
         "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
