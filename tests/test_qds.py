@@ -207,6 +207,9 @@ def test_each_refusal_has_a_message_and_a_status(parties, tmp_path):
 
     assert_refused("only once", "sign", "false", "--home", "alice", "--key", signature.key_name)
     assert not (tmp_path / "false.qds").exists()
+    assert_refused("may have signed already", "sign", "false", "--home", "backup")
+    assert "3 of 3 unused, held back" in run("status", "--home", "backup").stdout
+    assert "with 3 unused" in run("adopt", signature.batch, "--from", 1, "--home", "backup").stdout
     assert run("sign", "false", "--home", "backup").returncode == 0
     assert_refused("second use", "verify", "false", "--home", "bob")
     assert "2 of 3 unused" in run("status", "--home", "bob").stdout
@@ -316,13 +319,51 @@ def test_racing_and_crashing_signers_never_share_a_key(strangers, tmp_path):
     assert sorted(Signature.read(path).number for path in tmp_path.glob("?.qds")) == [3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("what", ["the folder", "the files in it", "the database"])
+def test_a_signers_home_that_is_put_back_signs_with_no_key_again(parties, tmp_path, what):
+    alice, bob, _ = parties
+
+    def reopen():
+        alice.keyring.close()
+        alice.keyring = Keyring(alice.home)
+
+    reopen()
+    copy = shutil.copytree(alice.home, tmp_path / "copy")
+    first = alice.sign(b"first")
+    alice.keyring.close()
+    if what == "the folder":
+        shutil.rmtree(alice.home)
+    if what == "the database":
+        shutil.copy(copy / "keyring.db", alice.home)
+    else:
+        shutil.copytree(copy, alice.home, dirs_exist_ok=True)
+    reopen()
+    with pytest.raises(Refused, match=f"key {first.key_name} may have signed already"):
+        alice.sign(b"second")
+
+    distribute(*parties, count=1)
+    assert alice.sign(b"second").batch != first.batch
+    with alice.keyring.transaction():
+        messaging.adopt(alice.keyring, alice.keyring.batch(first.batch), 2)
+    third = alice.sign(b"third")
+    assert (third.batch, third.number) == (first.batch, 2)
+    assert bob.verify(b"first", first) == bob.verify(b"third", third) == 0
+    assert len(list((alice.home / "marks").iterdir())) == 2
+
+
+def test_a_home_that_is_renamed_goes_on_signing(parties, tmp_path):
+    parties[0].keyring.close()
+    with contextlib.closing(Keyring(parties[0].home.rename(tmp_path / "renamed"))) as keyring:
+        assert messaging.sign(keyring, message(b"m")).number == 1
+
+
 def test_a_used_key_leaves_the_disk(parties):
     alice = parties[0]
     (batch,) = alice.keyring.batches()
     key = alice.keyring.slot(batch.offer.batch, 1).key
     alice.sign(b"m")
     alice.keyring.close()
-    assert not any(key[:32] in path.read_bytes() for path in alice.home.iterdir())
+    assert not any(key[:32] in path.read_bytes() for path in alice.home.glob("keyring*"))
 
 
 def test_a_file_larger_than_the_memory_allowed_is_streamed(parties, tmp_path):

@@ -76,6 +76,7 @@ def make_offer(
             ),
             {n: Slot(left[n] + right[n]) for n in left},
         )
+        keyring.marks.renew(offer.batch)
     return offer
 
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from qkdnet import Key
 from qkdnet._service.config import StateError
 from qkdnet_apps.qds.documents import Document, Offer, Swap
+from qkdnet_apps.qds.marks import Marks
 from qkdnet_apps.qds.storage import open_storage
 
 
@@ -61,6 +62,7 @@ class Keyring:
         if not (create or (home / "keyring.db").exists()):
             raise StateError(f"{home} holds no keys; check --home, or begin with `qds offer`")
         self._database, self._cipher = open_storage(home)
+        self.marks = Marks(home, self._database)
 
     def close(self) -> None:
         self._database.close()
@@ -68,7 +70,7 @@ class Keyring:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         try:
-            with self._database:
+            with self.marks.dropping_replaced(), self._database:
                 self._database.execute("BEGIN IMMEDIATE")
                 yield
         except sqlite3.Error as error:
@@ -95,6 +97,7 @@ class Keyring:
     def delete_batch(self, batch_id: str) -> None:
         self._database.execute("DELETE FROM slots WHERE batch = ?", (batch_id,))
         self._database.execute("DELETE FROM batches WHERE id = ?", (batch_id,))
+        self.marks.remove(batch_id)
 
     def oldest_slot(self, batch_ids: Iterable[str]) -> tuple[str, int] | None:
         for batch_id in batch_ids:

@@ -40,7 +40,8 @@ def sign(
         if not batches or (batch_id and batch_id not in batches):
             raise StateError(f"{keyring.home} has no batch {batch_id or 'of keys'} to sign with")
         if not (batch_id and number):
-            if not (oldest := keyring.oldest_slot([batch_id] if batch_id else batches)):
+            copies_last = sorted([batch_id] if batch_id else batches, key=keyring.marks.is_copy)
+            if not (oldest := keyring.oldest_slot(copies_last)):
                 raise Refused("every key has signed once already; distribute more with `qds offer`")
             batch_id, number = oldest
         offer = batches[batch_id].offer
@@ -48,9 +49,28 @@ def sign(
             raise StateError(f"batch {batch_id} has keys 1 to {offer.count}")
         if not (slot := keyring.slot(batch_id, number)):
             raise Refused(f"key {batch_id}:{number} has signed already, and a key signs only once")
+        if keyring.marks.is_copy(batch_id):
+            raise Refused(
+                f"{keyring.home} is a copy, or was moved, so key {batch_id}:{number} may have "
+                f"signed already. Run `qds adopt {batch_id} --from N` with the first key that "
+                "never has, or distribute more with `qds offer`"
+            )
         keyring.delete_slot(batch_id, number)
+        keyring.marks.renew(batch_id)
     blocks = scheme.sign(offer.parameters, slot.key, message.digest(offer.parameters.digest_bytes))
     return tagged(batches[batch_id], Signature(batch=batch_id, number=number, blocks=blocks))
+
+
+def adopt(keyring: Keyring, batch: Batch, first_unused: int) -> None:
+    """Lets a copy of a signer's batch sign, on the user's word that the original will not."""
+    offer = batch.offer
+    if not batch.is_signers:
+        raise StateError(f"{keyring.home} is a verifier's, and only a signer adopts a batch")
+    if first_unused > offer.count:
+        raise StateError(f"batch {offer.batch} has keys 1 to {offer.count}")
+    for number in range(1, first_unused):
+        keyring.delete_slot(offer.batch, number)
+    keyring.marks.renew(offer.batch)
 
 
 def tagged(batch: Batch, signature: Signature) -> Signature:

@@ -16,7 +16,9 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS slots (
         batch TEXT NOT NULL, number INTEGER NOT NULL, record BLOB NOT NULL,
         PRIMARY KEY (batch, number));
-    CREATE TABLE IF NOT EXISTS fetched (id TEXT PRIMARY KEY, value BLOB NOT NULL)"""
+    CREATE TABLE IF NOT EXISTS fetched (id TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS marks (
+        batch TEXT PRIMARY KEY, name TEXT NOT NULL, identity TEXT NOT NULL)"""
 # Each table's secret column, and a row's name as the keyring gives it to the cipher.
 _SEALED = {
     "batches": ("record", "'batches/' || id"),

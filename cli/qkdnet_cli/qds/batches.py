@@ -23,6 +23,8 @@ def status(home: Home) -> None:
             unused = f"{sum(not slot.message for slot in slots)} of {made.count} unused"
             if not (batch.is_signers or batch.has_both_halves):
                 unused = f"awaits the swap from {batch.other_verifier}"
+            if slots and keyring.marks.is_copy(made.batch):
+                unused += ", held back because this home is a copy; see `qds adopt`"
             print(f"{made.batch}  {made.signer} to {' and '.join(made.verifiers)}: {unused}")
 
 
@@ -42,6 +44,23 @@ def discard(batch: BatchName, home: Home) -> None:
     with opened_keyring(home) as keyring, keyring.transaction():
         keyring.delete_batch(_find(keyring, batch).offer.batch)
     print(f"Batch {batch} is gone from {home}.")
+
+
+@app.command()
+def adopt(
+    batch: BatchName,
+    home: Home,
+    first_unused: Annotated[
+        int, typer.Option("--from", min=1, metavar="N", help="The first key that has never signed.")
+    ],
+) -> None:
+    """Let a signer's home that was moved or restored sign again. Earlier keys are deleted."""
+    from qkdnet_apps.qds import messaging
+
+    with opened_keyring(home) as keyring, keyring.transaction():
+        messaging.adopt(keyring, _find(keyring, batch), first_unused)
+        left = len(keyring.slots(batch.lower()))
+    print(f"Batch {batch} signs from {home}, with {left} unused. Delete every other copy of it.")
 
 
 def _find(keyring: "Keyring", name: str) -> "Batch":
