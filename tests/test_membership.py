@@ -1,19 +1,28 @@
 """Adding, revoking and renewing nodes and SAEs, with the pools kept."""
 
+import asyncio
 import json
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import LocalNetwork, eventually, qkdnet, triangle
+from harness import LocalNetwork, eventually, free_port, qkdnet, triangle, two_nodes
 from qkdnet import Network
-from qkdnet._service.config import NodeConfig, RevocationsFile
+from qkdnet._service.certificates import CERTIFICATE_LIFE
+from qkdnet._service.client import CallFailed, ServiceClient, close_connections
+from qkdnet._service.config import NodeConfig, NodeKeys, RevocationsFile, ServiceFolder
+from qkdnet._service.identity import CHANNEL
 from qkdnet._service.revocations import revocations_in
+from qkdnet._service.serving import HttpServer, Listener
+from qkdnet._service.web import create_app
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.layout import node_folder, process_layout
-from qkdnet_cli.membership import revoke
+from qkdnet_cli.membership import renew, revoke
 from qkdnet_cli.provisioning import provision
+from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.stores.redis import RedisStore
 from qkdnet_node.directory import Directory
 
 
@@ -92,6 +101,43 @@ def test_a_revocation_told_to_one_node_reaches_all_and_spares_the_other_pools(ne
         )
     drawn = network.draw()
     assert network.fetch(drawn) == drawn
+
+
+def test_a_revoked_node_is_not_believed_and_returns_with_a_new_storage_key(tmp_path, redis_server):
+    def bob_as_shown():
+        return next(n for n in network.manager.get("/api/nodes").json() if n["name"] == "bob")
+
+    async def rows_under(storage_key):
+        store = RedisStore(redis_server.url)
+        try:
+            return set(await Ledger(store, storage_key, "alice").row_names())
+        finally:
+            await store.close()
+
+    network = LocalNetwork(tmp_path, two_nodes(pace="manual"), "--redis", redis_server.url)
+    keys_file = node_folder(network.state, "bob").node_keys
+    revoked = {"name": "bob", "up": False, "revoked": True, "reason": "node 'bob' is revoked"}
+    with network:
+        network.exchange(bits=20_000)
+        with_key = {key: redis_server.client.dump(key) for key in redis_server.client.scan_iter()}
+        stolen = NodeKeys.load(keys_file).storage_key
+        revoke(network.state, "bob")
+        eventually(lambda: bob_as_shown() == revoked)
+        assert network.link()["pools"]["bob"] is None
+    with network:
+        assert bob_as_shown() == revoked
+        assert "node 'bob' is revoked" in network.output.read_text()
+
+    for key, dump in with_key.items():  # as if Bob had been down all the while
+        redis_server.client.restore(key, 0, dump, replace=True)
+    assert len(asyncio.run(rows_under(stolen))) > 2
+    renew(network.state, "bob")
+    with network:
+        eventually(lambda: network.exchange(bits=20_000)["stored_bits"])
+        drawn = network.draw()
+        assert network.fetch(drawn) == drawn
+    assert asyncio.run(rows_under(stolen)) == {"state", "version"}
+    assert len(asyncio.run(rows_under(NodeKeys.load(keys_file).storage_key))) > 2
 
 
 def test_a_new_node_is_one_enrolment_and_distant_nodes_learn_of_it_by_themselves(network, tmp_path):
@@ -176,3 +222,39 @@ def test_revocations_at_once_all_hold_while_the_node_reads_them(bob, tmp_path):
     directory.reread_revocations()
     assert directory.revocations.barred == {f"sae/{sae}" for sae in SAES}
     assert Authority(tmp_path / "authority").root.revocations == directory.revocations
+
+
+@pytest.fixture
+async def channel(bob, tmp_path):
+    """The URL of a server that has the channel's first certificate, and keeps it."""
+    port, stopping = free_port(), asyncio.Event()
+    listener = Listener(create_app("test"), "127.0.0.1", port, ServiceFolder(tmp_path / "channel"))
+    server = HttpServer(listener, 100, stopping)
+    serving = asyncio.create_task(server.serve())
+    await asyncio.to_thread(eventually, lambda: server.started)
+    yield f"https://127.0.0.1:{port}"
+    await close_connections()
+    stopping.set()
+    await serving
+
+
+@pytest.mark.anyio
+async def test_a_service_leaves_its_open_connection_to_a_certificate_that_is_void(
+    bob, channel, tmp_path
+):
+    client = ServiceClient(channel, CHANNEL, bob[0])
+    await client.call("GET", ("healthz",))
+    renew(tmp_path, "channel")
+    with pytest.raises(CallFailed, match="cannot be reached"):
+        await client.call("GET", ("healthz",))
+
+
+@pytest.mark.anyio
+async def test_a_certificate_that_expires_loses_its_open_connection(bob, channel, monkeypatch):
+    client = ServiceClient(channel, CHANNEL, bob[0])
+    await client.call("GET", ("healthz",))
+    later = time.time() + CERTIFICATE_LIFE.total_seconds()
+    monkeypatch.setattr(time, "time", lambda: later)
+    with pytest.raises(CallFailed, match="this certificate has expired") as refusal:
+        await client.call("GET", ("healthz",))
+    assert refusal.value.status == 401

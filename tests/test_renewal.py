@@ -12,13 +12,15 @@ import pytest
 from cryptography import x509
 
 from harness import ROOT, LocalNetwork, eventually, needs, qkdnet, triangle
-from qkdnet import AsyncKeyClient, KeyClient, Network, UntrustedConnection
+from qkdnet import AsyncKeyClient, KeyClient, Network, UntrustedConnection, load_network
 from qkdnet._service.certificates import CERTIFICATE_LIFE
 from qkdnet._service.config import ServiceFolder
-from qkdnet._service.identity import demonstration_sae
+from qkdnet._service.identity import Identity, demonstration_sae
+from qkdnet._service.revocations import revocations_in
 from qkdnet.testing import RunningNetwork
+from qkdnet_cli.access import publish_crl
 from qkdnet_cli.authority import Authority
-from qkdnet_cli.layout import process_layout
+from qkdnet_cli.layout import process_layout, service_folders
 from qkdnet_cli.membership import renew, revoke
 from qkdnet_cli.provisioning import provision
 
@@ -208,6 +210,7 @@ def test_stored_copies_give_the_same_crl_until_they_expire(tmp_path, clock):
     authority = Authority(state / "authority")
     (state / "ca.pem").write_text(authority.pem)
     (revoked,) = listed(state)
+    (state / "ca.crl.pem").unlink()
     authority.write_crl(state / "ca.crl.pem")
     assert listed(state) == {revoked}
     clock.time = lambda: time.time() + CERTIFICATE_LIFE.total_seconds()
@@ -231,6 +234,42 @@ def test_the_crl_has_every_certificate_that_a_revoked_node_ever_held(tmp_path):
 
     revoke(state, "alice")  # whose certificate no command of this release has replaced
     assert serial(state / "nodes/alice/cert.pem") in listed(state)
+
+
+@pytest.mark.usefixtures("clock")
+@pytest.mark.parametrize("next_command", ["start", "revoke"])
+def test_an_old_authority_that_is_put_back_undoes_no_revocation(tmp_path, next_command):
+    state = shutil.copytree(ROOT / "tests/stored/v1/state", tmp_path / "state")
+    old_token = Authority(state / "authority").manager_token
+    shutil.copytree(state / "authority", tmp_path / "copy")
+    for command, name in ((renew, "bob"), (revoke, "bob"), (renew, "bob"), (renew, "token")):
+        command(state, name)
+    revoke(state, "bob-app")
+    void, token = listed(state), Authority(state / "authority").manager_token
+    shutil.rmtree(state / "authority")
+    shutil.copytree(tmp_path / "copy", state / "authority")
+    (state / "nodes/alice/revocations.json").write_text("damaged")
+
+    if next_command == "start":
+        described = load_network(ROOT / "tests/stored/v1/files/network.yaml")
+        layout = process_layout(described, state, range(1, 9), "127.0.0.1")
+        provision(described, layout, authority := Authority(layout.authority_folder), {})
+        publish_crl(authority, state)
+    else:
+        revoke(state, "lost-laptop")
+    for folder in service_folders(state):
+        revocations = revocations_in(folder)
+        assert (revocations.bars("sae", "bob-app"), revocations.voids("node", "bob", 0)) == (1, 1)
+    assert listed(state) == void
+    assert Authority(state / "authority").manager_token == token != old_token
+
+
+def test_a_list_that_another_root_signed_is_not_taken_over(tmp_path):
+    own, other = (Authority(tmp_path / name).root for name in ("own", "other"))
+    other.revoke(Identity("node", "bob"))
+    other.tell(folder := ServiceFolder(tmp_path / "folder"))
+    own.catch_up([folder])
+    assert not own.revocations.bars("node", "bob")
 
 
 def test_a_node_named_like_a_service_keeps_its_name(tmp_path):

@@ -60,7 +60,7 @@ class Authority:
 
     def write_crl(self, path: Path) -> None:
         with self.root.at_rest() as revocations:
-            voided = self.issued.voided_by(revocations)
+            voided = dict([*self.issued.listed_in(path), *self.issued.voided_by(revocations)])
             write_private(path, revocation_list(self._certificate, self._key, voided))
 
     def secret_for(self, *purpose: str) -> bytes:

@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
 from qkdnet._auth.trust import Revocations
-from qkdnet._service.certificates import certificate_pem
+from qkdnet._service.certificates import CERTIFICATE_LIFE, certificate_pem
 from qkdnet._service.config import StateError
 from qkdnet._service.files import write_private
 from qkdnet._service.identity import Identity, generation_of
@@ -31,8 +33,11 @@ class Issued:
         name = f"{certificate.serial_number:x}.pem"
         write_private(self._folder / name, certificate_pem(certificate))
 
-    def voided_by(self, revocations: Revocations) -> Iterator[x509.Certificate]:
-        """It forgets those that have expired."""
+    def voided_by(self, revocations: Revocations) -> Iterator[tuple[int, datetime]]:
+        """Each one's serial number and start, since the day of a revocation is not kept.
+
+        It forgets those that have expired.
+        """
         for path in sorted(self._folder.glob("*.pem")):
             try:
                 certificate = x509.load_pem_x509_certificate(path.read_bytes())
@@ -44,7 +49,19 @@ class Issued:
             if certificate.not_valid_after_utc.timestamp() < time.time():
                 path.unlink()
             elif revocations.voids(*holder_of(certificate), generation):
-                yield certificate
+                yield certificate.serial_number, certificate.not_valid_before_utc
+
+    def listed_in(self, crl_file: Path) -> Iterator[tuple[int, datetime]]:
+        """The same, from an earlier CRL: a folder that was put back lacks the later copies."""
+        try:
+            crl = x509.load_pem_x509_crl(crl_file.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return
+        key = self._authority.public_key()
+        assert isinstance(key, ec.EllipticCurvePublicKey)
+        for entry in crl if crl.is_signature_valid(key) else ():
+            if (entry.revocation_date_utc + CERTIFICATE_LIFE).timestamp() >= time.time():
+                yield entry.serial_number, entry.revocation_date_utc
 
 
 def holder_of(certificate: x509.Certificate) -> Identity:

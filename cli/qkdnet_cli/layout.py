@@ -55,6 +55,15 @@ def node_folder(state: Path, name: str) -> ServiceFolder:
     return ServiceFolder(state / "nodes" / slug(name))
 
 
+def node_folders(state: Path) -> list[ServiceFolder]:
+    return [ServiceFolder(config.parent) for config in sorted(state.glob("nodes/*/service.json"))]
+
+
+def service_folders(state: Path) -> list[ServiceFolder]:
+    others = (ServiceFolder(config.parent) for config in sorted(state.glob("*/service.json")))
+    return [*node_folders(state), *others]
+
+
 def effect(state: Path, otherwise: str) -> str:
     """When a change to the state folder reaches the services."""
     if (state / CLUSTER_MARK).exists():

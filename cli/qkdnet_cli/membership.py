@@ -37,7 +37,7 @@ from qkdnet_cli.access import client_files, publish_crl
 from qkdnet_cli.authority import Authority
 from qkdnet_cli.deploy.containers import ACCESS, STATE
 from qkdnet_cli.issued import holder_of
-from qkdnet_cli.layout import effect, node_folder
+from qkdnet_cli.layout import effect, node_folder, node_folders, service_folders
 from qkdnet_cli.provisioning import enrol
 
 # No network runs without these, so they are replaced in one step and never barred.
@@ -45,8 +45,7 @@ _FIXTURES = (TOKEN, MANAGER, CHANNEL, MONITOR)
 
 
 def revoke(state: Path, name: str) -> str:
-    refuse_newer_files(state)
-    identity, authority = _identify(state, name), Authority(state / "authority")
+    identity, authority = _open(state, name)
     if identity in _FIXTURES:
         raise StateError(f"run `qkdnet renew {name}`, which voids the old one and makes another")
     authority.root.revoke(identity)
@@ -60,14 +59,20 @@ def revoke(state: Path, name: str) -> str:
 
 
 def renew(state: Path, name: str) -> str:
-    refuse_newer_files(state)
-    identity, authority = _identify(state, name), Authority(state / "authority")
+    identity, authority = _open(state, name)
     if identity in _FIXTURES:
         outcome = _replace(state, authority, identity)
     else:
         outcome = _readmit(state, authority, identity)
     _tell_everyone(state, authority)
     return outcome
+
+
+def _open(state: Path, name: str) -> tuple[Identity, Authority]:
+    refuse_newer_files(state)
+    identity, authority = _identify(state, name), Authority(state / "authority")
+    authority.root.catch_up(service_folders(state))
+    return identity, authority
 
 
 def _readmit(state: Path, authority: Authority, identity: Identity) -> str:
@@ -140,22 +145,17 @@ def _as_the_user_sees(path: Path) -> Path:
 
 
 def _tell_everyone(state: Path, authority: Authority) -> None:
-    others = (ServiceFolder(config.parent) for config in state.glob("*/service.json"))
-    for folder in (*_node_folders(state), *others):
+    for folder in service_folders(state):
         authority.root.tell(folder)
-    for folder in _node_folders(state):  # a folder from a release that kept no copies
+    for folder in node_folders(state):  # a folder from a release that kept no copies
         authority.issued.keep(folder.certificate)
     publish_crl(authority, _access_folder(state))
-
-
-def _node_folders(state: Path) -> list[ServiceFolder]:
-    return [ServiceFolder(config.parent) for config in sorted(state.glob("nodes/*/service.json"))]
 
 
 def _identify(state: Path, name: str) -> Identity:
     """`name` may begin with a role, as in `node/`. Without one, the user's names come first."""
     known = set()
-    for config in (NodeConfig.load(folder.config) for folder in _node_folders(state)):
+    for config in (NodeConfig.load(folder.config) for folder in node_folders(state)):
         saes = (sae for sae in config.own_saes if not sae.startswith(DEMONSTRATION_PREFIX))
         known |= {Identity("node", config.name), *(Identity("sae", sae) for sae in saes)}
     known |= set(_certified_saes(_access_folder(state)))

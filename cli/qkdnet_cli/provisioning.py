@@ -21,7 +21,7 @@ from qkdnet._service.config import (
 from qkdnet._service.files import write_private
 from qkdnet._service.identity import CHANNEL, MANAGER, Identity, demonstration_sae
 from qkdnet_cli.authority import Authority
-from qkdnet_cli.layout import LOOPBACK, Layout
+from qkdnet_cli.layout import LOOPBACK, Layout, service_folders
 
 
 def provision(
@@ -29,6 +29,7 @@ def provision(
 ) -> None:
     """Every link starts with the file's settings, whatever the manager had changed them to."""
     refuse_newer_files(layout.state)
+    authority.root.catch_up(service_folders(layout.state))
 
     def fill(folder: ServiceFolder, config: ServiceConfig, links: Iterable[Link]) -> None:
         write_private(folder.authority, authority.pem)
@@ -132,6 +133,9 @@ def _node_keys(folder: ServiceFolder, generation: int) -> NodeKeys:
     keys = NodeKeys(storage_key=os.urandom(32), secret_keys={}, public_keys={})
     if folder.node_keys.exists():
         keys = NodeKeys.load(folder.node_keys)
+        if keys.generation != generation:  # it was revoked, so its folder may have been stolen
+            keys.retired_storage_keys += (keys.storage_key,)
+            keys.storage_key = os.urandom(32)
     for method in KEY_PAIRS:
         if method not in keys.secret_keys or keys.generation != generation:
             keys.secret_keys[method], keys.public_keys[method] = generate_key_pair(method)

@@ -31,21 +31,27 @@ async def wait_until_ready(manager: ManagerEndpoint, count: int, is_up: asyncio.
             return []
 
         deadline = time.monotonic() + count * _SECONDS_PER_SERVICE_TO_ANSWER
-        while not ((found := await ask("/api/services")) and all(s["up"] for s in found)):
+        while not ((found := await ask("/api/services")) and all(map(_is_ready, found))):
             if time.monotonic() > deadline:
                 reasons = [service["reason"] for service in found if service["reason"]]
                 raise StartFailed("; ".join(reasons) or "the manager does not answer")
         is_up.set()
+        revoked = {service["name"] for service in found if service["revoked"]}
 
         deadline = time.monotonic() + _SECONDS_FOR_FIRST_KEY
         while time.monotonic() < deadline:
             links = await ask("/api/links")
-            if links and not any(map(_is_worth_waiting_for, links)):
+            usable = (link for link in links if revoked.isdisjoint(link["between"]))
+            if links and not any(map(_is_worth_waiting_for, usable)):
                 break
     notes = [_note(link) for link in links if not _has_key(link)]
     if len(notes) > _MOST_NOTES:
         return [f"{len(notes)} links have no key yet; the dashboard shows how far each is."]
     return notes
+
+
+def _is_ready(service: dict[str, Any]) -> bool:
+    return bool(service["up"] or service["revoked"])
 
 
 def _has_key(link: dict[str, Any]) -> bool:

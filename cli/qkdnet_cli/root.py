@@ -9,9 +9,17 @@ import msgspec
 
 from qkdnet._auth import trust
 from qkdnet._auth.credentials import generate_key_pair
+from qkdnet._auth.methods import AuthenticationError
 from qkdnet._auth.trust import Membership, Revocations
 from qkdnet._service.certificates import CERTIFICATE_LIFE, RENEW_WITHIN
-from qkdnet._service.config import Enrolment, NodeKeys, RevocationsFile, ServiceFolder, StoredFile
+from qkdnet._service.config import (
+    Enrolment,
+    NodeKeys,
+    RevocationsFile,
+    ServiceFolder,
+    StateError,
+    StoredFile,
+)
 from qkdnet._service.files import locked
 from qkdnet._service.identity import Identity
 
@@ -41,6 +49,16 @@ class Root:
         """The newest list, which no other command changes meanwhile."""
         with locked(self._path.parent):
             yield self._load()
+
+    def catch_up(self, folders: Iterable[ServiceFolder]) -> None:
+        """The root may be an old copy, and the services may hold a list that it signed later."""
+        with self.at_rest():
+            for folder in folders:
+                with contextlib.suppress(StateError, AuthenticationError):  # `tell` replaces it
+                    signed = RevocationsFile.load(folder.revocations).signed
+                    if trust.unverified(signed, Revocations).serial > self.revocations.serial:
+                        key = self._stored.public_key
+                        self._publish(trust.verified(signed, Revocations, trust.ROOT_METHOD, key))
 
     def void(self, identities: Iterable[Identity]) -> None:
         """Their credentials so far, with nobody barred."""

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from qkdnet._network.model import fingerprint
 from qkdnet._physics.knowledge import Knowledge
 from qkdnet._protocol.record import RoundRecord
-from qkdnet._service.client import CallFailed, ServiceClient
+from qkdnet._service.client import CallFailed, ServerRevoked, ServiceClient
 from qkdnet._service.control import LinkSettings, Outage, Poll, RoundOrder, ServiceReport
 from qkdnet._service.database import DamagedFile
 from qkdnet._service.waiting import wait_for_event
@@ -42,6 +42,7 @@ class WatchedService:
         self._is_current = asyncio.Event()
         self.report: ServiceReport | None = None
         self.problem: str | None = None
+        self._is_revoked = False
 
     async def watch(self) -> None:
         while True:
@@ -67,16 +68,18 @@ class WatchedService:
                 report = await self._poll()
                 if await self._align(report):
                     report = await self._poll()
-                self.report, problem = report, None
+                self.report, problem, self._is_revoked = report, None, False
             except CallFailed as failure:
                 self.report, problem = None, str(failure)
+                self._is_revoked = isinstance(failure, ServerRevoked)
             if problem != self.problem:
                 logging.info("%s", problem or f"{self.name} answers", extra={"peer": self.name})
             self.problem = problem
 
     def view(self) -> dict[str, Any]:
         reason = (self.report.trouble or self._history_trouble) if self.report else self.problem
-        return {"name": self.name, "up": self.report is not None, "reason": reason}
+        is_up = self.report is not None
+        return {"name": self.name, "up": is_up, "revoked": self._is_revoked, "reason": reason}
 
     async def with_eves_knowledge(self, records: list[RoundRecord]) -> list[RoundRecord]:
         """From the channel. The records stay as they are if it is away, or has forgotten them."""

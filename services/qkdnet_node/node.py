@@ -50,6 +50,7 @@ class Node:
         self.receiving: dict[str, ReceivingLink] = {}
 
         keys, self._directory = NodeKeys.load(folder.node_keys), Directory(folder, config)
+        self._retired_storage_keys = keys.retired_storage_keys
         links = {
             link.receiver if link.sender == config.name else link.sender: link
             for link in self._settings.links.values()
@@ -109,6 +110,12 @@ class Node:
         await self._open_stored_pairs()
         for pair in list(self.pairs.open.values()):
             await pair.reset()
+        for key in self._retired_storage_keys:
+            retired = Pairs(self._store, key, {}, self._config.relay)
+            await retired.open_stored(self._directory.homes.saes.values())
+            for pair in retired.open.values():
+                await pair.reset()
+                await pair.sweep()
         self._folder.reset_request.unlink(missing_ok=True)
         self.relays.announce_reset()
         logging.info("the pools were reset")

@@ -4,7 +4,7 @@ import datetime
 import ipaddress
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -57,15 +57,11 @@ def issue(
 
 
 def revocation_list(
-    root: x509.Certificate, root_key: PrivateKey, voided: Iterable[x509.Certificate]
+    root: x509.Certificate, root_key: PrivateKey, void_since: Mapping[int, datetime.datetime]
 ) -> str:
     """It lasts as long as a certificate, since clients refuse every server once it has run out."""
     start = datetime.datetime.now(datetime.UTC) - _CLOCK_SKEW
-    # The day of a revocation is not kept, so a certificate counts as void from its start.
-    entries = [
-        x509.RevokedCertificateBuilder(void.serial_number, void.not_valid_before_utc).build()
-        for void in voided
-    ]
+    entries = [x509.RevokedCertificateBuilder(*entry).build() for entry in void_since.items()]
     issuer_key = x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key())
     builder = (
         x509.CertificateRevocationListBuilder(root.subject, revoked_certificates=entries)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from qkdnet._service.config import ServiceFolder
+from qkdnet._auth.trust import holder
+from qkdnet._service.config import ServiceFolder, StateError
 from qkdnet._service.identity import Identity
-from qkdnet._service.revocations import client_context
+from qkdnet._service.revocations import client_context, revocations_in
 
 if TYPE_CHECKING:
     import aiohttp
@@ -26,6 +27,10 @@ class CallFailed(Exception):
         self.status = status
 
 
+class ServerRevoked(CallFailed):
+    pass
+
+
 @dataclass(frozen=True)
 class Reply:
     content: bytes
@@ -37,9 +42,10 @@ class ServiceClient:
 
     def __init__(self, url: str, server: Identity, folder: ServiceFolder | None = None) -> None:
         context = client_context(folder) if folder else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._url, self._server = url, server
+        self._url, self._server, self._folder = url, server, folder
         self._tls, self._server_name = context, server.server_name if folder else None
         self._http: aiohttp.ClientSession | None = None
+        self._generation = 0  # of the server's credentials, when `_http` was made
 
     async def call(
         self,
@@ -53,7 +59,10 @@ class ServiceClient:
         import aiohttp  # slow to import, and the channel calls nobody
         from yarl import URL
 
-        if not self._http:
+        # A connection that is open may lead to whoever has the server's old certificate.
+        generation = self._servers_generation()
+        if not self._http or generation != self._generation:
+            self._generation = generation
             self._http = aiohttp.ClientSession(
                 # A container that restarts may come back at another address.
                 connector=aiohttp.TCPConnector(ssl=self._tls, use_dns_cache=False),
@@ -84,6 +93,17 @@ class ServiceClient:
         if not 200 <= response.status < 300:
             raise CallFailed(f"{name}: {_complaint(body)}", response.status)
         return Reply(body, response.headers)
+
+    def _servers_generation(self) -> int:
+        if not self._folder:
+            return 0
+        try:
+            revocations = revocations_in(self._folder)
+        except StateError as error:
+            raise CallFailed(str(error)) from None
+        if revocations.bars(*self._server):
+            raise ServerRevoked(f"{self._server.role} '{self._server.name}' is revoked")
+        return revocations.generations.get(holder(*self._server), 0)
 
     async def _read(self, response: "aiohttp.ClientResponse", size_limit: int) -> bytes:
         chunks, size = [], 0

@@ -3,6 +3,8 @@
 import asyncio
 import functools
 import json
+import math
+import ssl
 import time
 from email.utils import formatdate
 from typing import Any
@@ -11,6 +13,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from qkdnet._service.identity import Identity, generation_of
 from qkdnet._service.places import Place, Places, address_of
+from qkdnet._service.web import Refusal
 
 # docs/limits.md lists these.
 _MOST_HEAD_BYTES = 32 << 10
@@ -22,6 +25,7 @@ _CLOSING_SECONDS = 5.0
 _LINGER_SECONDS = 1.0  # for a refusal to reach a client that is still sending
 
 _LONG_HEAD = f"the URL and headers are over {_MOST_HEAD_BYTES} bytes"
+_EXPIRED = Refusal(401, "this certificate has expired", headers={"Connection": "close"})
 
 
 class _OneWrite:
@@ -54,8 +58,10 @@ class Connection(HttpToolsProtocol):
         certificate = transport.get_extra_info("peercert") or {}
         identity = Identity.from_peer_certificate(certificate)
         generation = generation_of(int(certificate.get("serialNumber", "0"), 16))
-        client = address_of(transport)
-        if certificate:  # the thief of a revoked one must not take its successor's places
+        client, self._expires = address_of(transport), math.inf
+        if certificate:
+            self._expires = ssl.cert_time_to_seconds(certificate["notAfter"])
+            # The thief of a revoked one must not take its successor's places.
             client, self._places = f"{'/'.join(identity)}, generation {generation}", self._admitted
         self.app_state = self.app_state | {
             "identity": identity,
@@ -108,6 +114,8 @@ class Connection(HttpToolsProtocol):
             self._places = self._admitted
             self._places.take(self._place)
         self._places.use(self._place)
+        if time.time() > self._expires:  # TLS looks only in the handshake
+            self.app = _EXPIRED.response()
         super().on_headers_complete()
         if self.cycle and self.scope["method"] != "HEAD":
             self.cycle.transport = _OneWrite(self.transport)  # type: ignore[assignment]

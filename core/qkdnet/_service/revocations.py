@@ -26,10 +26,7 @@ def revocations_in(folder: ServiceFolder) -> Revocations:
 
 
 def client_context(folder: ServiceFolder) -> ssl.SSLContext:
-    """Refuses a server's revoked certificate once its holder has a new one.
-
-    Until then the holder has no other, and the manager must still be able to show its state.
-    """
+    """Refuses a server's revoked certificate."""
 
     class Checked(ssl.SSLObject):
         def do_handshake(self) -> None:
@@ -41,7 +38,7 @@ def client_context(folder: ServiceFolder) -> ssl.SSLContext:
             certificate = self.getpeercert() or {}
             server = Identity.from_peer_certificate(certificate)
             generation = generation_of(int(str(certificate["serialNumber"]), 16))
-            if revocations.voids(*server, generation) and not revocations.bars(*server):
+            if revocations.voids(*server, generation):
                 raise ssl.SSLCertVerificationError(f"'{server.name}' showed a revoked certificate")
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

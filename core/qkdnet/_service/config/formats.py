@@ -65,9 +65,10 @@ class RevocationsFile(StoredFile):
 
 
 class NodeKeys(StoredFile):
-    """Made once for each node. Signature keys are by method."""
+    """Made anew only for a node that was revoked. Signature keys are by method."""
 
     storage_key: bytes
+    retired_storage_keys: tuple[bytes, ...] = ()  # a reset must find their pools, to erase them
     generation: int = 0
     secret_keys: dict[str, bytes]
     public_keys: dict[str, bytes]
