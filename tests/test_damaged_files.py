@@ -78,6 +78,17 @@ async def test_a_sound_store_is_kept_whatever_became_of_its_tally(crashed):
 
 
 @pytest.mark.anyio
+async def test_an_earlier_file_in_the_place_of_one_that_was_closed_is_kept(crashed):
+    path = crashed / "pools.db"
+    assert await reopened(crashed) == (True, False)
+    earlier, store = path.read_bytes(), SqliteStore(path)
+    assert await store.commit("pool", bytes([COMMITS]), b"later", {})
+    await store.close()
+    path.write_bytes(earlier)
+    assert await reopened(crashed) == (True, False)
+
+
+@pytest.mark.anyio
 async def test_a_commit_that_cannot_be_tallied_is_not_reported_done(tmp_path):
     store = SqliteStore(tmp_path / "pools.db")
     (tmp_path / "pools.tally").mkdir()
@@ -94,7 +105,8 @@ async def test_a_commit_that_cannot_be_tallied_is_not_reported_done(tmp_path):
 def test_no_key_comes_twice_after_a_crash_that_cuts_a_log_or_a_restore_with_no_reset(tmp_path):
     def start_anew_and_serve():
         eventually(lambda: network.stock() == 0)
-        eventually(lambda: network.exchange(bits=20_000)["stored_bits"])
+        for _ in range(2):  # an exchange fills one end
+            eventually(lambda: network.exchange(bits=20_000)["stored_bits"])
         drawn = network.draw(number=5)
         assert network.fetch(drawn) == drawn
 
@@ -103,7 +115,6 @@ def test_no_key_comes_twice_after_a_crash_that_cuts_a_log_or_a_restore_with_no_r
     with network:
         network.exchange(bits=20_000)
         waiting = network.draw(number=5)
-    shutil.copy(alices, tmp_path / "copy.db")
     with network:
         assert network.fetch(waiting) == waiting
         network.kill_everything()
@@ -111,13 +122,18 @@ def test_no_key_comes_twice_after_a_crash_that_cuts_a_log_or_a_restore_with_no_r
     with network:
         assert network.try_fetch(waiting).status_code == 400
         start_anew_and_serve()
+        for_alice = network.draw("bob-app", "alice-app")
     assert "rolled back" in (network.state / "logs/bob.log").read_text()
 
+    shutil.copy(alices, tmp_path / "copy.db")
+    with network:
+        since = network.draw(number=5)
+        assert network.fetch(since) == since
     shutil.copy(tmp_path / "copy.db", alices)
     with network:
         assert network.try_draw() is None
+        assert network.fetch(for_alice, "bob-app", "alice-app") == for_alice
         start_anew_and_serve()
-    assert "rolled back" in (network.state / "logs/alice.log").read_text()
 
 
 def use_history(path):

@@ -251,19 +251,38 @@ async def test_a_key_keeps_the_lifetime_that_it_was_issued_with_however_late_tha
 
 
 @pytest.mark.parametrize("step", [86_400, -86_400])
-async def test_a_step_of_the_systems_clock_ages_no_key_before_or_after_a_restart(store, step):
+@pytest.mark.parametrize("when", ["while the node runs", "while it is down", "before a reboot"])
+async def test_a_step_of_the_systems_clock_ages_no_key(store, monkeypatch, step, when):
     error = 0
 
-    def start():
-        return PairClock(books := Ledger(store, b"key", "peer"), lambda: time.time() + error), books
+    async def start():
+        await (books := Ledger(store, b"key", "peer")).load()
+        return PairClock(books, lambda: time.time() + error)
 
-    clock, books = start()
-    await books.load()
+    clock = await start()
+    await clock.save()
     before, error = clock(), step
-    await clock.record_steps()
-    restarted, books = start()
-    await books.load()
-    assert [clock(), restarted()] == pytest.approx([before, before], abs=600)
+    if when != "while it is down":
+        await clock.save()
+    assert clock() == pytest.approx(before, abs=600)
+    if when == "before a reboot":
+        monkeypatch.setattr("qkdnet_kms.clock._boot_id", lambda: "another")
+        monkeypatch.setattr("qkdnet_kms.clock._uptime", lambda: -5000.0)
+    assert (await start())() == pytest.approx(before, abs=600)
+
+
+@pytest.mark.parametrize("has_rebooted", [False, True])
+async def test_keys_age_while_their_node_is_down(store, monkeypatch, has_rebooted):
+    async def start(boot, uptime, time_of_day):
+        monkeypatch.setattr("qkdnet_kms.clock._boot_id", lambda: boot)
+        monkeypatch.setattr("qkdnet_kms.clock._uptime", lambda: uptime)
+        await (books := Ledger(store, b"key", "peer")).load()
+        await (clock := PairClock(books, lambda: time_of_day)).save()
+        return clock()
+
+    before = await start("first", 100, 1e9)
+    later = ("second", 20) if has_rebooted else ("first", 7300)
+    assert await start(*later, 1e9 + 7200) == before + 7200
 
 
 async def test_masks_are_kept_only_while_their_keys_may_be_fetched(pair):

@@ -1,11 +1,13 @@
 """After work and faults, each secret is found where it belongs, and nowhere else."""
 
+import asyncio
 import base64
 import contextlib
 import json
 import os
 import random
 import sqlite3
+import time
 import traceback
 
 import pytest
@@ -19,8 +21,11 @@ from qkdnet._service.config import NodeConfig, NodeKeys, ServiceFolder, StateErr
 from qkdnet._service.identity import demonstration_sae
 from qkdnet_cli.authority import Authority
 from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_kms.stores.redis import RedisStore
+from qkdnet_kms.stores.scrubbing import keep_scrubbed
 from qkdnet_kms.stores.sqlite import SqliteStore
+from simulation.clock import simulate
 
 LINKS = {"alice-bob": ("alice", "bob"), "bob-charlie": ("bob", "charlie")}
 EXPERIMENT = "{sweep: {auth: [wegman-carter]}, link: {block_bits: 3e4}, repetitions: 1, warmup: 0}"
@@ -220,10 +225,10 @@ def plant(network, redis, key):
         print(json.dumps({"message": f"served {key.hex()}"}), file=log)
     if redis:
         redis.client.set("careless", key)
-        return {"logs/bob.log", "appendonlydir/appendonly.aof.1.incr.aof"}
+        return {"logs/bob.log", "the store"}
     with contextlib.closing(sqlite3.connect(network.state / "nodes/bob/pools.db")) as pools, pools:
         pools.execute("INSERT INTO pool_rows VALUES ('careless', 'row', ?)", (key,))
-    return {"logs/bob.log", "nodes/bob/pools.db-wal"}
+    return {"logs/bob.log", "the store"}
 
 
 @pytest.mark.parametrize("store", ["sqlite", "redis"])
@@ -266,8 +271,65 @@ def test_each_secret_is_only_where_it_belongs(
         **{name: [value] for name, (value, _) in known.items()},
     }
     found = Search(secrets).finds(network.places)
-    found -= {("the planted key", "nodes/bob/pools.db")}  # if SQLite has emptied its log into it
+    store_files = ("appendonlydir/", "nodes/bob/pools.db")  # a row moves among them
+    found = {(name, "the store" if at.startswith(store_files) else at) for name, at in found}
     assert found == {(name, place) for name, (_, places) in known.items() for place in places}
+
+
+@pytest.mark.anyio
+async def test_scrubbing_leaves_no_deleted_row_in_any_file(store, tmp_path):
+    def on_disk():
+        contents = []
+        for path in tmp_path.rglob("*"):
+            with contextlib.suppress(IsADirectoryError, FileNotFoundError):
+                contents.append(path.read_bytes())
+        return {name for name, row in rows.items() if any(row[:16] in c for c in contents)}
+
+    version = None
+    for size in (40, 4000):  # in a page of SQLite's, and in one of its own
+        rows = {"kept": os.urandom(size), "deleted": os.urandom(size)}
+        for changes in (rows, {"deleted": None}):
+            assert await store.commit("pool", version, version := os.urandom(8), changes)
+        assert on_disk() == {"kept", "deleted"}
+        await store.scrub()
+        eventually(lambda: on_disk() == {"kept"})  # Redis deletes the old files in a thread
+
+
+@pytest.mark.anyio
+async def test_a_redis_is_not_made_to_rewrite_in_vain_or_against_its_settings(redis_server):
+    def rewrites():
+        return redis_server.client.info("persistence")["aof_rewrites"]
+
+    stores = [RedisStore(redis_server.url) for _ in range(4)]
+    await asyncio.gather(*(store.scrub() for store in stores))
+    before = rewrites()
+    assert before > 0
+    await stores[0].scrub()
+    redis_server.client.config_set("auto-aof-rewrite-percentage", 0)
+    assert await stores[1].commit("pool", None, b"1", {})
+    await stores[1].scrub()
+    assert rewrites() == before
+    for store in stores:
+        await store.close()
+
+
+def test_a_store_is_scrubbed_each_minute_and_a_slow_one_less_often(caplog):
+    class Store:
+        async def scrub(self):
+            started.append(time.monotonic() - beginning)
+            if len(started) in (2, 3):
+                raise StoreUnavailable("it is away")
+            await asyncio.sleep(2 * (len(started) == 4))
+
+    async def watch():
+        nonlocal beginning
+        beginning = time.monotonic()
+        await asyncio.wait([asyncio.create_task(keep_scrubbed(Store()))], timeout=450)
+
+    started, beginning = [], None
+    simulate(0, watch())
+    assert started == pytest.approx([60, 120, 180, 240, 442], abs=0.5)
+    assert caplog.text.count("it is away") == 1
 
 
 @pytest.mark.parametrize(

@@ -267,6 +267,7 @@ async def test_a_waiting_key_keeps_its_time_to_live(sample):
 async def test_a_tally_fits_its_pools_and_shows_the_loss_of_one_commit(copy, node):
     path = copy / f"state/nodes/{node}/pools.db"
     for has_lost_one in (False, True):
+        shutil.copy(V1 / f"state/nodes/{node}/pools.tally", path.parent)  # closing clears it
         store = SqliteStore(path)
         assert store.was_replaced() == has_lost_one
         await store.close()

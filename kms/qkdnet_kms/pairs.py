@@ -39,7 +39,7 @@ class Pair:
 
     async def sweep(self) -> None:
         await self.sent.sweep()
-        await self.clock.record_steps()
+        await self.clock.save()
         await self.receipts.sweep()
 
     async def return_leases(self) -> None:

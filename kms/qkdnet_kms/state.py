@@ -116,7 +116,9 @@ class PairState(msgspec.Struct):
 
     commits: int = 0  # only rises, so a running node notices a store that went back in time
     has_stale_rows: bool = False
-    clock_steps: float = 0.0  # see clock.py
+    clock_steps: float = 0.0  # see clock.py for these three
+    boot_id: str = ""
+    clock_at_boot: float = 0.0
     link: Lane = msgspec.field(default_factory=Lane)
     sent: Lane = msgspec.field(default_factory=Lane)
     received: Lane = msgspec.field(default_factory=Lane)

@@ -54,6 +54,7 @@ async def start(folder: ServiceFolder) -> None:
         ],
     )
     await node.stop()
+    await store.close()
 
 
 run_service("node", start)

@@ -26,6 +26,7 @@ from qkdnet_kms.pairs import Pair, Pairs
 from qkdnet_kms.quota import Quotas
 from qkdnet_kms.skip import skip_router
 from qkdnet_kms.stores import Damaged, Store, StoreUnavailable
+from qkdnet_kms.stores.scrubbing import keep_scrubbed
 from qkdnet_node.directory import Directory
 from qkdnet_node.link_end import LinkEnd
 from qkdnet_node.mesh.metrics import relay_metrics
@@ -133,11 +134,12 @@ class Node:
             async with asyncio.timeout(1.0):
                 if not self._store.was_replaced():
                     await asyncio.gather(*(p.return_leases() for p in self.pairs.open.values()))
+                    await self._store.scrub()
 
     def chores(self) -> list[Work]:
         """All that the node does unasked."""
         links = (link.run() for link in self.sending.values())
-        return [self._keep_tidy(), self.relays.run(), *links]
+        return [self._keep_tidy(), keep_scrubbed(self._store), self.relays.run(), *links]
 
     async def _keep_tidy(self) -> None:
         """Ends by stopping the node, when only a new start can take up a change."""

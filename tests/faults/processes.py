@@ -246,8 +246,19 @@ class _OnRedis(_Processes):
     @contextlib.contextmanager
     def cut_log(self, _):
         """Redis must refuse to start until the log is mended, which undoes its last write."""
+
+        def newest_log():
+            return max(self._data.glob("*/*.incr.aof"), key=lambda path: int(path.suffixes[1][1:]))
+
+        def is_killed_with_a_write_in_it():
+            with self.stall("redis"):
+                if size := newest_log().stat().st_size:  # a rewrite begins an empty one
+                    self._redis.kill()
+            return size
+
+        eventually(is_killed_with_a_write_in_it)
         with self._redis_stopped():
-            log = max(self._data.glob("*/*.incr.aof"), key=lambda path: path.stat().st_mtime)
+            log = newest_log()
             os.truncate(log, log.stat().st_size - 3)
             assert subprocess.run(self._redis.command, capture_output=True, timeout=60).returncode
             mend = ["redis-check-aof", "--fix", log]

@@ -81,6 +81,7 @@ def simulate(seed, main, slowness=1):
     loop = _Loop(random.Random(f"threads {seed}"), slowness)
     clocks = {
         "monotonic": loop.time,
+        "clock_gettime": lambda _: loop.time(),
         "time": lambda: _BEGINNING + loop.time(),
         "time_ns": lambda: int(1e9 * (_BEGINNING + loop.time())),
     }

@@ -78,6 +78,9 @@ class Connection:
             raise StoreUnavailable(fate)
         return is_done
 
+    async def scrub(self):
+        pass
+
     def was_replaced(self):
         return False
 

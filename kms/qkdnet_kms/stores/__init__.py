@@ -30,6 +30,9 @@ class Store(Protocol):
         commit whose answer was lost is safe.
         """
 
+    async def scrub(self) -> None:
+        """Leaves no file with a row that has been deleted or overwritten."""
+
     def was_replaced(self) -> bool:
         """Whether rows that were committed are gone, or would be after a new start."""
 

@@ -1,5 +1,6 @@
 """The Redis store: one hash for each pool."""
 
+import asyncio
 import contextlib
 import hashlib
 import logging
@@ -26,6 +27,7 @@ REQUIRED_SETTINGS = {
 }
 # With these, a damaged log stops Redis, a failed snapshot cannot, and no command is kept in a log.
 ADVISED_SETTINGS = {"aof-load-truncated": "no", "save": "", "slowlog-log-slower-than": "-1"}
+_REWRITES = "auto-aof-rewrite-percentage"
 
 # Scripts have no rollback, so the one check comes first. allow-oom lets a full Redis be drained;
 # the pools' own caps bound the memory. An empty value stands for None.
@@ -59,6 +61,7 @@ class RedisStore:
         except (ValueError, TypeError, AttributeError, RedisError) as error:
             raise StateError(_why_unusable(error)) from None
         self._last_advice = ""
+        self._commits, self._commits_scrubbed = 0, -1  # an earlier process may have left some
 
     async def check_settings(self) -> None:
         """Raises `StateError` if this server could break the key store's promises."""
@@ -113,6 +116,25 @@ class RedisStore:
             except NoScriptError:
                 await self._load_script()
                 return bool(await self._redis.evalsha(*call))
+            finally:
+                self._commits += 1
+
+    async def scrub(self) -> None:
+        """Has the append-only file rewritten, unless Redis's owner has turned rewrites off."""
+        if (commits := self._commits) == self._commits_scrubbed:
+            return
+        with _translated():
+            if (await self._redis.config_get(_REWRITES))[_REWRITES] == "0":
+                return
+            await self._wait_for_rewrite()  # one that has begun may still hold the rows
+            try:
+                await self._redis.bgrewriteaof()
+            except ResponseError as error:
+                if "already in progress" not in str(error):  # another node's does as well
+                    raise
+            if await self._wait_for_rewrite() != "ok":
+                raise StoreUnavailable("Redis could not rewrite its append-only file")
+        self._commits_scrubbed = commits
 
     def was_replaced(self) -> bool:
         return False  # every connection sees the same rows, so a commit's version shows a change
@@ -122,6 +144,14 @@ class RedisStore:
 
     async def close(self) -> None:
         await self._redis.aclose()
+
+    async def _wait_for_rewrite(self) -> str:
+        """Returns how the last one ended."""
+        while True:
+            state = await self._redis.info("persistence")
+            if not (state["aof_rewrite_in_progress"] or state["aof_rewrite_scheduled"]):
+                return str(state["aof_last_bgrewrite_status"])
+            await asyncio.sleep(0.02)
 
     async def _load_script(self) -> None:
         """Redis forgets scripts when it restarts, and it may have come back with other settings."""

@@ -1,6 +1,7 @@
 """The embedded store."""
 
 import asyncio
+import contextlib
 import os
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
@@ -101,8 +102,30 @@ class SqliteStore:
 
         return await self._transact("IMMEDIATE", write_and_tally)
 
+    async def scrub(self) -> None:
+        def empty_log() -> None:
+            # Waiting for a reader in another process would hold up every commit.
+            (patience,) = self._database.execute("PRAGMA busy_timeout").fetchone()
+            self._database.execute("PRAGMA busy_timeout = 0")
+            try:
+                is_busy, *_ = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            finally:
+                self._database.execute(f"PRAGMA busy_timeout = {patience}")
+            if is_busy:
+                raise StoreUnavailable(f"another process is reading {self._path.name}")
+
+        await self._run(empty_log)
+
     async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._database.close)
+        def close_and_clear_tally() -> None:
+            self._database.close()
+            # With no log left that could be cut, an earlier file in this one's place is a copy
+            # like any other, and keeps its waiting keys.
+            if not self.was_replaced() and not Path(f"{self._path}-wal").exists():
+                with contextlib.suppress(OSError):
+                    write_tally(self._tally, 0)
+
+        await self._run(close_and_clear_tally)
         self._thread.shutdown()
 
     def _commits(self) -> int:
@@ -115,10 +138,17 @@ class SqliteStore:
         return row[0] if row else None
 
     async def _transact(self, locking: str, work: Callable[[], T]) -> T:
+        def transact() -> T:
+            with self._database:
+                self._database.execute(f"BEGIN {locking}")
+                return work()
+
+        return await self._run(transact)
+
+    async def _run(self, work: Callable[[], T]) -> T:
         def run() -> T:
             try:
-                with self._database.naming_damage(), self._database:
-                    self._database.execute(f"BEGIN {locking}")
+                with self._database.naming_damage():
                     return work()
             except DamagedFile:
                 raise Damaged(f"{self._path.name} is damaged; {IF_DAMAGED}") from None
