@@ -90,7 +90,7 @@ class Pairs:
 
     async def open_stored(self, nodes: Iterable[str]) -> None:
         """Pairs from before a restart still have keys to expire, or to reset."""
-        for node in set(nodes) - self.open.keys():
+        for node in sorted(set(nodes) - self.open.keys()):
             if await Ledger(self._store, self._storage_key, node).exists():
                 with contextlib.suppress(Damaged):  # a reset must still reach it
                     await self[node].ledger.load()
