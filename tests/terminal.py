@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
+import threading
+import tty
 import uuid
 
 import psutil
@@ -13,8 +16,10 @@ from harness import eventually
 
 
 class Terminal:
-    def __init__(self, command, folder, **variables):
+    def __init__(self, command, folder, *, has_screen=False, **variables):
+        """With a screen, its standard output is a real terminal."""
         self._output, self._seen = tempfile.TemporaryFile("a+b"), 0  # noqa: SIM115
+        screen = self._open_screen() if has_screen else os.dup(self._output.fileno())
         self._mark = uuid.uuid4().hex  # all that it starts inherits this, even in a new session
         self.process = subprocess.Popen(
             # A test run in the background would pass on its own deafness to Ctrl-C.
@@ -22,10 +27,22 @@ class Terminal:
             cwd=folder,
             env=os.environ | variables | {"QKDNET_TEST_TERMINAL": self._mark},
             stdin=subprocess.PIPE,
-            stdout=self._output,
+            stdout=screen,
             stderr=self._output,
             start_new_session=True,
         )
+        os.close(screen)
+
+    def _open_screen(self):
+        def copy(output):
+            with os.fdopen(viewer, "rb", 0) as shown, output, contextlib.suppress(OSError):
+                shutil.copyfileobj(shown, output)  # it ends with EIO
+
+        viewer, screen = os.openpty()
+        tty.setraw(screen)
+        output = os.fdopen(os.dup(self._output.fileno()), "ab", 0)
+        threading.Thread(target=copy, args=[output], daemon=True).start()
+        return screen
 
     def __enter__(self):
         return self

@@ -40,7 +40,7 @@ def page(blank_page, network):
     blank_page.on("console", lambda message: complaints.append(message.text))
     blank_page.on("pageerror", lambda error: complaints.append(error))
     blank_page.on("request", lambda request: home in request.url or complaints.append(request.url))
-    blank_page.goto(re.search(r"http://\S+", network.output.read_text())[0])
+    blank_page.goto(f"{home}/#token={network.endpoints['manager']['token']}")
     yield blank_page
     blank_page.set_viewport_size({"width": 360, "height": 700})
     blank_page.wait_for_function("() => document.documentElement.scrollWidth <= 360")

@@ -61,7 +61,7 @@ def checkout(tmp_path_factory):
 @pytest.fixture(scope="module")
 def up(checkout):
     """Every page begins with `./run up`, so they share one."""
-    with Terminal(["./run", "up"], checkout) as terminal:
+    with Terminal(["./run", "up"], checkout, has_screen=True) as terminal:
         terminal.wait_for("Ctrl-C stops")
         yield terminal
         assert terminal.interrupt() == 0
