@@ -58,6 +58,7 @@ def with_durable_write(parameters: scheme.Parameters, count: int = 50) -> float:
             keyring.put_batch(
                 Batch(owner="a", offer=offer, tag_keys=dict.fromkeys("bc", os.urandom(32))), slots
             )
+            keyring.marks.renew(offer.batch)
         started = time.perf_counter()
         for _ in slots:
             messaging.sign(keyring, messaging.Message(io.BytesIO(MESSAGE)))

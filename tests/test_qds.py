@@ -358,12 +358,16 @@ def test_a_home_that_is_renamed_goes_on_signing(parties, tmp_path):
 
 
 def test_a_used_key_leaves_the_disk(parties):
+    def is_on_disk():
+        return any(sealed[100:132] in path.read_bytes() for path in alice.home.glob("keyring*"))
+
     alice = parties[0]
-    (batch,) = alice.keyring.batches()
-    key = alice.keyring.slot(batch.offer.batch, 1).key
+    with contextlib.closing(sqlite3.connect(alice.home / "keyring.db")) as database:
+        ((sealed,),) = database.execute("SELECT record FROM slots WHERE number = 1")
+    assert is_on_disk()
     alice.sign(b"m")
     alice.keyring.close()
-    assert not any(key[:32] in path.read_bytes() for path in alice.home.glob("keyring*"))
+    assert not is_on_disk()
 
 
 def test_a_file_larger_than_the_memory_allowed_is_streamed(parties, tmp_path):

@@ -310,6 +310,12 @@ def test_keyrings_remember_the_used_key_and_still_sign_with_the_other(tmp_path, 
         assert make_swap(bob, None, "bob-app", offer) == read(qds / "swap-bob.json")
 
         new = message(b"Pay Charlie 20 euros.")
+        copied = shutil.copytree(qds / "alice", tmp_path / "copied")
+        with contextlib.closing(Keyring(copied)) as copy, pytest.raises(Refused, match="a copy"):
+            messaging.sign(copy, new)
+        if version != "v1":  # the sample is a copy too, and its format shows that
+            with alice.transaction():
+                messaging.adopt(alice, alice.batch(offer.batch), 1)
         signature = messaging.sign(alice, new)
         assert signature.key_name == f"{offer.batch}:2"
         assert messaging.verify(bob, new, messaging.forward(charlie, new, signature)[0])

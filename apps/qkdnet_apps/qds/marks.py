@@ -17,11 +17,11 @@ class Marks:
         self._replaced: list[Path] = []
 
     def is_copy(self, batch_id: str) -> bool:
-        """A batch from a version 1 keyring has no mark until it signs."""
-        if not (stored := self._stored(batch_id)):
-            return False
-        file, identity = stored
-        return not file.exists() or _identity(file) != identity
+        query = "SELECT name, identity FROM marks WHERE batch = ?"
+        for name, identity in self._database.execute(query, (batch_id,)).fetchall():
+            with contextlib.suppress(FileNotFoundError):
+                return _identity(self._folder / name) != str(identity)
+        return True
 
     def renew(self, batch_id: str) -> None:
         self.remove(batch_id)
@@ -42,11 +42,6 @@ class Marks:
         yield
         for file in self._replaced:
             file.unlink(missing_ok=True)
-
-    def _stored(self, batch_id: str) -> tuple[Path, str] | None:
-        query = "SELECT name, identity FROM marks WHERE batch = ?"
-        row = self._database.execute(query, (batch_id,)).fetchone()
-        return (self._folder / row[0], row[1]) if row else None
 
 
 def _identity(file: Path) -> str:

@@ -52,8 +52,8 @@ def sign(
         if keyring.marks.is_copy(batch_id):
             raise Refused(
                 f"{keyring.home} is a copy, or was moved, so key {batch_id}:{number} may have "
-                f"signed already. Run `qds adopt {batch_id} --from N` with the first key that "
-                "never has, or distribute more with `qds offer`"
+                f"signed already. Run `qds adopt {batch_id} --from N`, with N above every key that "
+                "has signed, or distribute more with `qds offer`"
             )
         keyring.delete_slot(batch_id, number)
         keyring.marks.renew(batch_id)
@@ -61,14 +61,14 @@ def sign(
     return tagged(batches[batch_id], Signature(batch=batch_id, number=number, blocks=blocks))
 
 
-def adopt(keyring: Keyring, batch: Batch, first_unused: int) -> None:
+def adopt(keyring: Keyring, batch: Batch, first_kept: int) -> None:
     """Lets a copy of a signer's batch sign, on the user's word that the original will not."""
     offer = batch.offer
     if not batch.is_signers:
         raise StateError(f"{keyring.home} is a verifier's, and only a signer adopts a batch")
-    if first_unused > offer.count:
-        raise StateError(f"batch {offer.batch} has keys 1 to {offer.count}")
-    for number in range(1, first_unused):
+    if first_kept > offer.count:
+        raise StateError(f"the batch has keys 1 to {offer.count}; if all have signed, discard it")
+    for number in range(1, first_kept):
         keyring.delete_slot(offer.batch, number)
     keyring.marks.renew(offer.batch)
 

@@ -1,5 +1,6 @@
-"""A home's two files: a database of encrypted rows, and the key to them."""
+"""Opens a home: a database of encrypted rows, and the key to them."""
 
+import json
 import os
 import sqlite3
 from pathlib import Path
@@ -9,8 +10,9 @@ from pydantic import Field
 from qkdnet._service.config import StateError, StoredFile
 from qkdnet._service.database import Database, open_database
 from qkdnet._service.row_cipher import RowCipher
+from qkdnet_apps.qds.marks import Marks
 
-_VERSION = 2  # in version 1 the rows are in the clear
+_VERSION = 2  # in version 1 the rows are in the clear, and there are no marks
 _SCHEMA = """
     CREATE TABLE IF NOT EXISTS batches (id TEXT PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS slots (
@@ -45,6 +47,7 @@ def open_storage(home: Path) -> tuple[Database, RowCipher]:
                 KeyringKey(storage_key=os.urandom(32)).save(key_file)
             cipher = RowCipher(_load_key(key_file))
             if is_clear:
+                _mark_signers_batches(database, Marks(home, database))
                 _encrypt(database, cipher)
         if is_clear:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # overwrites the clear pages
@@ -60,6 +63,14 @@ def _load_key(file: Path) -> bytes:
     if not file.exists():
         raise StateError(f"{file} is missing; put it back, since keyring.db is encrypted with it")
     return KeyringKey.load(file).storage_key
+
+
+def _mark_signers_batches(database: Database, marks: Marks) -> None:
+    for batch_id, record in database.execute("SELECT id, record FROM batches").fetchall():
+        with database.naming_damage():
+            batch = json.loads(record)
+        if batch["owner"] == batch["offer"]["signer"]:
+            marks.renew(batch_id)
 
 
 def _encrypt(database: Database, cipher: RowCipher) -> None:

@@ -23,7 +23,7 @@ def status(home: Home) -> None:
             unused = f"{sum(not slot.message for slot in slots)} of {made.count} unused"
             if not (batch.is_signers or batch.has_both_halves):
                 unused = f"awaits the swap from {batch.other_verifier}"
-            if slots and keyring.marks.is_copy(made.batch):
+            if batch.is_signers and slots and keyring.marks.is_copy(made.batch):
                 unused += ", held back because this home is a copy; see `qds adopt`"
             print(f"{made.batch}  {made.signer} to {' and '.join(made.verifiers)}: {unused}")
 
@@ -50,15 +50,15 @@ def discard(batch: BatchName, home: Home) -> None:
 def adopt(
     batch: BatchName,
     home: Home,
-    first_unused: Annotated[
-        int, typer.Option("--from", min=1, metavar="N", help="The first key that has never signed.")
+    first_kept: Annotated[
+        int, typer.Option("--from", min=1, metavar="N", help="Above every key that has signed.")
     ],
 ) -> None:
     """Let a signer's home that was moved or restored sign again. Earlier keys are deleted."""
     from qkdnet_apps.qds import messaging
 
     with opened_keyring(home) as keyring, keyring.transaction():
-        messaging.adopt(keyring, _find(keyring, batch), first_unused)
+        messaging.adopt(keyring, _find(keyring, batch), first_kept)
         left = len(keyring.slots(batch.lower()))
     print(f"Batch {batch} signs from {home}, with {left} unused. Delete every other copy of it.")
 
