@@ -84,6 +84,17 @@ def test_redis_takes_its_password_from_a_file_or_the_environment(
         redis_url(guarded.url, file)
 
 
+@pytest.mark.parametrize("password", ["p@ss/word", "p@ss?word", "pass#word", "12/34"])
+def test_no_part_of_a_password_is_taken_for_the_host(password):
+    with pytest.raises(StateError, match="password seems to hold"):
+        redis_url(f"redis://:{password}@127.0.0.1:1/0", None)
+
+
+def test_a_missing_password_is_named(guarded, tmp_path):
+    result = qkdnet("up", "--state", tmp_path / "state", "--port", 0, "--redis", guarded.url)
+    assert (result.returncode, VARIABLE in result.stderr) == (2, True)
+
+
 def test_a_password_in_the_url_leaves_the_list_of_processes(guarded, tmp_path):
     url = guarded.url.replace("//", f"//:{IN_URL}@")
     with LocalNetwork(tmp_path, two_nodes(pace="manual"), f"--redis={url}") as network:

@@ -1,6 +1,7 @@
 """Redis's password, which must stay off the command line: every user can list those."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
@@ -9,6 +10,8 @@ from qkdnet._network.document import MAX_FILE_BYTES, Unreadable, decoded
 from qkdnet._service.config import StateError
 
 VARIABLE = "QKDNET_REDIS_PASSWORD"
+# A part of such a password would be taken for the host, and be looked up and printed.
+_RUNS_PAST_ITS_HOST = re.compile(r"rediss?://[^/?#]*[/?#](?:(?!password=|username=).)*@")
 
 
 def redis_url(url: str | None, password_file: Path | None) -> str | None:
@@ -18,6 +21,11 @@ def redis_url(url: str | None, password_file: Path | None) -> str | None:
         if password_file:
             raise StateError("--redis-password-file needs --redis")
         return None
+    if _RUNS_PAST_ITS_HOST.match(url):
+        raise StateError(
+            "--redis: the URL's password seems to hold a /, ? or #; leave it out, and put it in "
+            f"{VARIABLE} or --redis-password-file"
+        )
     plain, own = split_password(url)
     if own:
         _start_again(url, plain, own)
@@ -39,7 +47,7 @@ def split_password(url: str) -> tuple[str, str]:
         return url, ""
     user, host = parts.username, parts.netloc.rpartition("@")[2]
     place = f"{parts.scheme}://{f'{user}@' if user else ''}{host}{parts.path}"
-    return place + f"?{urlencode(options)}" * bool(options), password
+    return f"{place}?{urlencode(options)}" if options else place, password
 
 
 def _start_again(url: str, plain: str, password: str) -> None:

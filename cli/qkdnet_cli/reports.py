@@ -46,6 +46,8 @@ def _prospect(link: Link) -> str:
         return f"no key is expected{when}: {round_.reason}"
     bits = f"about {round_.net_bits:,.0f}"
     text = f"expect {bits} secret bits every {round_.seconds:.3g} s if the processor keeps up"
+    if round_.net_bits < round_.secret_bits:
+        text += ", net of the key that authentication uses"
     if not link.rules.is_finite:
         text = f"a study of {bits} bits a round, whose bound is only asymptotic"
     ignored = describe_left_out(left_out(link, round(round_.secret_bits)))

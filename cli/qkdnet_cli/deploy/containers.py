@@ -75,7 +75,7 @@ def provision_containers(port: int, seen_as: Path) -> str:
     patience = ("--retry", "20", "--retry-delay", "1", "--retry-all-errors", "--fail")
     text = welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
     text += "\n\nThe first line prints errors and tries again until there is key."
-    return text + " Paths start from the Compose file's folder." * (not seen_as.is_absolute())
+    return text if seen_as.is_absolute() else f"{text} Paths start from the Compose file's folder."
 
 
 def separate_node_from_authority(state: Path) -> None:

@@ -13,7 +13,7 @@ from redis import RedisError, ResponseError
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError
+from redis.exceptions import AuthenticationError, NoScriptError
 
 from qkdnet._service.config import StateError
 from qkdnet_kms.stores import VERSION_ROW, StoreUnavailable
@@ -165,7 +165,7 @@ class RedisStore:
 def _why_unusable(error: Exception) -> str:
     """It quotes nothing but an option's name, since the URL may hold a password."""
     if named := re.search(r"(?:keyword argument|Invalid value for) '(\w+)'", str(error)):
-        hint = "; for TLS, begin it with rediss://" * named[1].startswith("ssl")
+        hint = "; for TLS, begin it with rediss://" if named[1].startswith("ssl") else ""
         return f"the Redis URL cannot have that '{named[1]}' option{hint}"
     return "a Redis URL looks like redis://host:6379/0, rediss://host:6379/0 or unix:///path"
 
@@ -192,5 +192,10 @@ def _options(wanted: Mapping[str, str], actual: Mapping[str, str]) -> str:
 def _translated() -> Iterator[None]:
     try:
         yield
+    except AuthenticationError:
+        raise StoreUnavailable(
+            "Redis: the password is missing or wrong, or its user is disabled; give it in "
+            "QKDNET_REDIS_PASSWORD or --redis-password-file"
+        ) from None
     except (RedisError, OSError) as error:
         raise StoreUnavailable(f"Redis: {error}") from None
