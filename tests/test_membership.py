@@ -103,6 +103,18 @@ def test_a_revocation_told_to_one_node_reaches_all_and_spares_the_other_pools(ne
     assert network.fetch(drawn) == drawn
 
 
+def test_a_revocation_that_ends_while_the_network_is_down_still_erases_the_peers_key(tmp_path):
+    network = LocalNetwork(tmp_path, two_nodes(pace="manual"))
+    with network:
+        for _ in range(2):  # an exchange fills one end
+            network.exchange(bits=20_000)
+        exposed = network.draw("bob-app", "alice-app")
+    revoke(network.state, "bob")
+    renew(network.state, "bob")
+    with network:
+        assert network.try_fetch(exposed, "bob-app", "alice-app").status_code == 400
+
+
 def test_a_revoked_node_is_not_believed_and_returns_with_a_new_storage_key(tmp_path, redis_server):
     def bob_as_shown():
         return next(n for n in network.manager.get("/api/nodes").json() if n["name"] == "bob")

@@ -15,7 +15,7 @@ from harness import ROOT, LocalNetwork, eventually, needs, qkdnet, triangle
 from qkdnet import AsyncKeyClient, KeyClient, Network, UntrustedConnection, load_network
 from qkdnet._service.certificates import CERTIFICATE_LIFE
 from qkdnet._service.config import ServiceFolder
-from qkdnet._service.identity import Identity, demonstration_sae
+from qkdnet._service.identity import TOKEN, Identity, demonstration_sae
 from qkdnet._service.revocations import revocations_in
 from qkdnet.testing import RunningNetwork
 from qkdnet_cli.access import publish_crl
@@ -262,6 +262,23 @@ def test_an_old_authority_that_is_put_back_undoes_no_revocation(tmp_path, next_c
         assert (revocations.bars("sae", "bob-app"), revocations.voids("node", "bob", 0)) == (1, 1)
     assert listed(state) == void
     assert Authority(state / "authority").manager_token == token != old_token
+
+
+def test_a_whole_folder_that_is_put_back_goes_through_no_generation_again(tmp_path, monkeypatch):
+    def replace_the_token_and_revoke(state):
+        (root := (authority := Authority(state)).root).void([TOKEN])
+        root.revoke(bob)
+        return authority
+
+    bob, a_minute_later = Identity("node", "bob"), time.time() + 60
+    Authority(tmp_path / "first")
+    shutil.copytree(tmp_path / "first", tmp_path / "restored")
+    first = replace_the_token_and_revoke(tmp_path / "first")
+    first.root.readmit(bob)
+    monkeypatch.setattr("qkdnet_cli.root.time", SimpleNamespace(time=lambda: a_minute_later))
+    restored = replace_the_token_and_revoke(tmp_path / "restored")
+    assert restored.manager_token != first.manager_token
+    assert restored.root.revocations.voids(*bob, first.root.generation(bob))
 
 
 def test_a_list_that_another_root_signed_is_not_taken_over(tmp_path):

@@ -55,8 +55,9 @@ class Authority:
     @property
     def manager_token(self) -> str:
         """Generation 0 is left out, since users hold tokens that were derived without it."""
-        generation = self.root.generation(TOKEN)
-        return self.secret_for("manager token", *[str(generation)] * bool(generation)).hex()
+        if generation := self.root.generation(TOKEN):
+            return self.secret_for("manager token", str(generation)).hex()
+        return self.secret_for("manager token").hex()
 
     def write_crl(self, path: Path) -> None:
         with self.root.at_rest() as revocations:

@@ -50,7 +50,7 @@ def revoke(state: Path, name: str) -> str:
         raise StateError(f"run `qkdnet renew {name}`, which voids the old one and makes another")
     authority.root.revoke(identity)
     _tell_everyone(state, authority)
-    when = effect(state, "Running nodes know within a second")
+    when = effect(state, "If the network runs, it knows within a second")
     outcome = f"The {_title(identity)} is revoked. {when}."
     if identity.role == "node":
         crl = _as_the_user_sees(_access_folder(state) / CRL_FILE)
@@ -76,14 +76,11 @@ def _open(state: Path, name: str) -> tuple[Identity, Authority]:
 
 
 def _readmit(state: Path, authority: Authority, identity: Identity) -> str:
-    was_revoked = authority.root.revocations.bars(*identity)
     authority.root.readmit(identity)
     if identity.role == "sae":
         consequence = _certify_client(state, authority, identity)
     else:
         folder = node_folder(state, identity.name)
-        if was_revoked:
-            folder.request_reset()
         enrol(authority, folder, NodeConfig.load(folder.config), afresh=True)
         consequence = effect(state, "If it runs, it restarts to use them")
     return f"The {_title(identity)} has new certificates. {consequence}."

@@ -134,6 +134,7 @@ def _node_keys(folder: ServiceFolder, generation: int) -> NodeKeys:
     if folder.node_keys.exists():
         keys = NodeKeys.load(folder.node_keys)
         if keys.generation != generation:  # it was revoked, so its folder may have been stolen
+            folder.request_reset()
             keys.retired_storage_keys += (keys.storage_key,)
             keys.storage_key = os.urandom(32)
     for method in KEY_PAIRS:

@@ -23,6 +23,8 @@ from qkdnet._service.config import (
 from qkdnet._service.files import locked
 from qkdnet._service.identity import Identity
 
+_GENERATIONS_EPOCH = 1_735_689_600  # 2025; a certificate's serial number has 31 bits for them
+
 
 class _RootFile(StoredFile):
     secret_key: bytes
@@ -40,9 +42,8 @@ class Root:
         self._load()
 
     def generation(self, identity: Identity) -> int:
-        """One who is barred stays in the void generation, so that no start undoes a revocation."""
-        current = self.revocations.generations.get(trust.holder(*identity), 0)
-        return current - self.revocations.bars(*identity)
+        """One who is barred stays in a void generation, so that no start undoes a revocation."""
+        return self.revocations.generation(*identity) - self.revocations.bars(*identity)
 
     @contextlib.contextmanager
     def at_rest(self) -> Iterator[Revocations]:
@@ -63,13 +64,13 @@ class Root:
     def void(self, identities: Iterable[Identity]) -> None:
         """Their credentials so far, with nobody barred."""
         with self.at_rest() as now:
-            later = {trust.holder(*each): self.generation(each) + 1 for each in identities}
+            later = {trust.holder(*each): self._next_generation(each) for each in identities}
             self._publish(Revocations(now.serial + 1, now.generations | later, now.barred))
 
     def revoke(self, identity: Identity) -> None:
         with self.at_rest() as now:
             holder = trust.holder(*identity)
-            generations = now.generations | {holder: self.generation(identity) + 1}
+            generations = now.generations | {holder: self._next_generation(identity)}
             self._publish(Revocations(now.serial + 1, generations, now.barred | {holder}))
 
     def readmit(self, identity: Identity) -> None:
@@ -121,6 +122,10 @@ class Root:
             membership = msgspec.structs.replace(membership, serial=serial)
         certificate = trust.signed(membership, trust.ROOT_METHOD, self._stored.secret_key)
         Enrolment(root_key=self._stored.public_key, membership=certificate).save(folder.enrolment)
+
+    def _next_generation(self, identity: Identity) -> int:
+        """By the clock, since a folder that is put back would count through used ones again."""
+        return max(self.generation(identity) + 1, int(time.time()) - _GENERATIONS_EPOCH)
 
     def _load(self) -> Revocations:
         self._stored = _RootFile.load(self._path)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from qkdnet._network.model import Link, Relay
 from qkdnet_kms.clock import PairClock
-from qkdnet_kms.ledger import Ledger
+from qkdnet_kms.ledger import Ledger, Transaction
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.receipts import Receipts
 from qkdnet_kms.stores import Damaged, Store
@@ -50,6 +50,19 @@ class Pair:
     async def reset(self) -> None:
         await self.ledger.erase()
         await self.receipts.discard()
+
+    async def reset_if_revoked_since(self, peers_generation: int) -> None:
+        """The peer may have been revoked and admitted again while this node was not looking."""
+
+        async def record(transaction: Transaction) -> None:
+            transaction.state.peers_generation = peers_generation
+
+        if not self.ledger.is_loaded:
+            await self.ledger.load()
+        if (known := self.ledger.state.peers_generation) != peers_generation:
+            if known is not None and known < peers_generation:
+                await self.reset()
+            await self.ledger.transact(record)
 
 
 class Pairs:

@@ -101,7 +101,7 @@ class Lane(msgspec.Struct):
     deposited: int = 0
     discarded: int = 0
     expired: int = 0
-    revocations: int = 0  # all of its stock is from after this many nodes were revoked
+    revocations: int = 0  # all of its stock is from after `nodes_revoked` had reached this
 
     @property
     def epochs(self) -> list[Epoch]:
@@ -119,6 +119,7 @@ class PairState(msgspec.Struct):
     clock_steps: float = 0.0  # see clock.py for these three
     boot_id: str = ""
     clock_at_boot: float = 0.0
+    peers_generation: int | None = None  # of its credentials, when this node last looked
     link: Lane = msgspec.field(default_factory=Lane)
     sent: Lane = msgspec.field(default_factory=Lane)
     received: Lane = msgspec.field(default_factory=Lane)

@@ -41,7 +41,7 @@ class Directory:
 
     @property
     def nodes_revoked(self) -> int:
-        """How often that has happened."""
+        """A figure that rises each time that this happens."""
         generations = self.revocations.generations.items()
         return sum(count for holder, count in generations if holder.startswith("node/"))
 

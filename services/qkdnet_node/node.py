@@ -122,6 +122,7 @@ class Node:
         logging.info("the pools were reset")
 
     async def _distrust_the_revoked(self, name: str, pair: Pair) -> None:
+        await pair.reset_if_revoked_since(self._directory.revocations.generation("node", name))
         if any(map(self._directory.is_revoked, (name, self._config.name))):
             if pair.has_key:
                 await pair.reset()

@@ -33,8 +33,12 @@ class Revocations(msgspec.Struct, frozen=True):
     generations: dict[str, int] = {}
     barred: frozenset[str] = frozenset()
 
+    def generation(self, role: str, name: str) -> int:
+        """The lowest that is not void."""
+        return self.generations.get(holder(role, name), 0)
+
     def voids(self, role: str, name: str, generation: int) -> bool:
-        return generation < self.generations.get(holder(role, name), 0)
+        return generation < self.generation(role, name)
 
     def bars(self, role: str, name: str) -> bool:
         return holder(role, name) in self.barred

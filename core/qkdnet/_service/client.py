@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from qkdnet._auth.trust import holder
 from qkdnet._service.config import ServiceFolder, StateError
 from qkdnet._service.identity import Identity
 from qkdnet._service.revocations import client_context, revocations_in
@@ -103,7 +102,7 @@ class ServiceClient:
             raise CallFailed(str(error)) from None
         if revocations.bars(*self._server):
             raise ServerRevoked(f"{self._server.role} '{self._server.name}' is revoked")
-        return revocations.generations.get(holder(*self._server), 0)
+        return revocations.generation(*self._server)
 
     async def _read(self, response: "aiohttp.ClientResponse", size_limit: int) -> bytes:
         chunks, size = [], 0
