@@ -12,6 +12,7 @@ from pathlib import Path
 
 from qkdnet._service.config import NodeConfig, StateError
 from qkdnet._service.endpoints import CONTAINER_ACCESS
+from qkdnet._service.sockets import listening_socket
 from qkdnet_cli.layout import CLUSTER_MARK, LOOPBACK, Layout
 from qkdnet_cli.redis_password import split_password
 from qkdnet_cli.supervisor import StartFailed
@@ -64,9 +65,8 @@ def _reserve_port() -> int:
 
 def require_free_ports(layout: Layout) -> None:
     for address in layout.addresses:
-        family = socket.AF_INET6 if ":" in address.bind else socket.AF_INET
         try:
-            socket.create_server((address.bind, address.port), family=family).close()
+            listening_socket(address.bind, address.port).close()
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
                 raise StartFailed(

@@ -61,17 +61,15 @@ class Root:
                         key = self._stored.public_key
                         self._publish(trust.verified(signed, Revocations, trust.ROOT_METHOD, key))
 
-    def void(self, identities: Iterable[Identity]) -> None:
-        """Their credentials so far, with nobody barred."""
+    def void(self, identities: Iterable[Identity], *, bar: bool = False) -> None:
+        """Their credentials so far. Those who are barred get no valid ones until readmitted."""
         with self.at_rest() as now:
             later = {trust.holder(*each): self._next_generation(each) for each in identities}
-            self._publish(Revocations(now.serial + 1, now.generations | later, now.barred))
+            barred = now.barred.union(later) if bar else now.barred
+            self._publish(Revocations(now.serial + 1, now.generations | later, barred))
 
     def revoke(self, identity: Identity) -> None:
-        with self.at_rest() as now:
-            holder = trust.holder(*identity)
-            generations = now.generations | {holder: self._next_generation(identity)}
-            self._publish(Revocations(now.serial + 1, generations, now.barred | {holder}))
+        self.void([identity], bar=True)
 
     def readmit(self, identity: Identity) -> None:
         with self.at_rest() as now:

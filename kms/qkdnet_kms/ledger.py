@@ -118,6 +118,10 @@ class Ledger:
     async def load(self) -> None:
         await self.transact(_nothing)
 
+    async def load_if_needed(self) -> None:
+        if not self.is_loaded:
+            await self.load()
+
     async def peek(self) -> PairState:
         """For a process that does not own the pool. It writes nothing."""
         (row,) = await self._store.read(self._pool, [STATE_ROW])

@@ -57,8 +57,7 @@ class Pair:
         async def record(transaction: Transaction) -> None:
             transaction.state.peers_generation = peers_generation
 
-        if not self.ledger.is_loaded:
-            await self.ledger.load()
+        await self.ledger.load_if_needed()
         if (known := self.ledger.state.peers_generation) != peers_generation:
             if known is not None and known < peers_generation:
                 await self.reset()

@@ -223,8 +223,7 @@ class Pool(Generic[L]):
 
     async def sweep(self) -> None:
         """Also reports damage that a request has met, in rows that a sweep may never read."""
-        if not self._ledger.is_loaded:
-            await self._ledger.load()
+        await self._ledger.load_if_needed()
         while (expiry := self._expiry()).is_due(self._ledger.state):
             await self._ledger.transact(expiry.sweep)
         if self._ledger.damage:

@@ -18,10 +18,13 @@ class Marks:
 
     def is_copy(self, batch_id: str) -> bool:
         query = "SELECT name, identity FROM marks WHERE batch = ?"
-        for name, identity in self._database.execute(query, (batch_id,)).fetchall():
-            with contextlib.suppress(FileNotFoundError):
-                return _identity(self._folder / name) != str(identity)
-        return True
+        if not (row := self._database.execute(query, (batch_id,)).fetchone()):
+            return True
+        name, identity = row
+        try:
+            return bool(_identity(self._folder / name) != identity)
+        except FileNotFoundError:
+            return True
 
     def renew(self, batch_id: str) -> None:
         self.remove(batch_id)

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import logging
 import signal
-import socket
 
 from prometheus_client import make_asgi_app
 
 from qkdnet._service.config import StateError
 from qkdnet._service.places import Place, Places, allow_open_files
+from qkdnet._service.sockets import listening_socket
 from qkdnet_apps.tunnel.client import Client
 from qkdnet_apps.tunnel.server import Server
 from qkdnet_apps.tunnel.sockets import Address, Socket
@@ -57,9 +57,8 @@ def _export_metrics(address: Address, stopping: asyncio.Event) -> tuple[int, asy
     """Prometheus's own server would keep a thread and a file for each idle connection."""
     from qkdnet._service.serving import HttpServer, Listener  # slow to import
 
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        bound = socket.create_server(address, family=family)
+        bound = listening_socket(*address)
     except OSError as error:
         raise StateError(f"cannot serve metrics on {address}: {error.strerror}") from None
     server = HttpServer(Listener(make_asgi_app(), *address), _MOST_SCRAPERS, stopping)

@@ -27,6 +27,7 @@ from qkdnet._service.connections import IDLE_SECONDS, Connection
 from qkdnet._service.lifeline import exit_with_stdin
 from qkdnet._service.logs import start_logging
 from qkdnet._service.places import Places, allow_open_files
+from qkdnet._service.sockets import listening_socket
 from qkdnet._service.tls_connection import TlsConnection
 from qkdnet._service.web.overload import ShareRequests
 
@@ -48,8 +49,7 @@ class Listener:
     def sockets(self) -> list[socket.socket] | None:
         if not self.is_shared:
             return None
-        family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
-        return [socket.create_server((self.host, self.port), family=family, reuse_port=True)]
+        return [listening_socket(self.host, self.port, reuse_port=True)]
 
 
 def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
