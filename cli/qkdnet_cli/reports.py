@@ -33,9 +33,8 @@ def describe_network(network: Network) -> str:
         f"{name}: serves {', '.join(node.saes) or 'no SAE'}" for name, node in network.nodes.items()
     ]
     for link in in_turn("Tuning", network.links):
-        lines.append(
-            f"{link.id}: {link.length_km:g} km, {link.protocol}, {link.auth}; {_prospect(link)}"
-        )
+        fibre = f"{link.length_km:g} km" if link.loss_db is None else f"{link.loss_db:g} dB"
+        lines.append(f"{link.id}: {fibre}, {link.protocol}, {link.auth}; {_prospect(link)}")
     return "\n".join(lines)
 
 

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, StrictInt
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-DEFAULT_KEY_BITS, MIN_KEY_BITS, MAX_KEY_BITS = 256, 64, 65_536
+from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
+
+DEFAULT_KEY_BITS = 256
 MAX_KEYS_PER_REQUEST = 1024
 MAX_IDEMPOTENCY_KEY_LENGTH = 255
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from qkdnet_core.auth.trust import Revocations
+from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
 from qkdnet_kms import etsi014_formats as formats
 from qkdnet_kms.errors import Backlog, Revoked, Shortage, UnknownSae
 from qkdnet_kms.key_id import ServedKey
@@ -107,6 +108,6 @@ def _check_amount(number: int, size: int) -> None:
         raise InvalidRequest(f"number shall be from 1 to {formats.MAX_KEYS_PER_REQUEST}")
     if size % 8:
         raise InvalidRequest("size shall be a multiple of 8")
-    if not formats.MIN_KEY_BITS <= size <= formats.MAX_KEY_BITS:
-        limits = f"{formats.MIN_KEY_BITS} to {formats.MAX_KEY_BITS}"
+    if not MIN_KEY_BITS <= size <= MAX_KEY_BITS:
+        limits = f"{MIN_KEY_BITS} to {MAX_KEY_BITS}"
         raise InvalidRequest(f"size is in bits, and shall be from {limits}")

@@ -61,11 +61,15 @@ class Pool:
         """
         return await self._ledger.transact(lambda t: claim(t, master, slave, ids, neighbours))
 
+    def available_bytes(self) -> int:
+        epoch = self._lane().epoch
+        return self.issuer.issuable(epoch) if epoch and self.issuer.has_mask(epoch) else 0
+
     def status(self) -> PoolStatus:
         lane = self._lane()
         epoch = lane.epoch or Epoch(b"")
         return PoolStatus(
-            available_bits=8 * self.issuer.issuable(epoch) if self.issuer.has_mask(epoch) else 0,
+            available_bits=8 * self.available_bytes(),
             capacity_bits=8 * self.issuer.capacity,
             unclaimed_bits=8 * (self.issuer.issued(epoch) - epoch.out_cleared),
             deposited_bits=8 * lane.deposited,
@@ -241,7 +245,7 @@ class Pool:
         epoch = self._lane().epoch
         if epoch and self.awaits_first_sync:
             return 8 * self.issuer.issuable(epoch)
-        return self.status().available_bits
+        return 8 * self.available_bytes()
 
     def _report(self, epoch: Epoch) -> Report:
         self.issuer.take_over(epoch)

@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel
 
-from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS, MAX_KEY_BITS, SIZE
+from qkdnet_core.settings.model.demand import MAX_KEY_BITS
+from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS, SIZE
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.refusals import as_refusals

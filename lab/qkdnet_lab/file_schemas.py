@@ -12,6 +12,7 @@ from pydantic_core import core_schema
 
 from qkdnet_core.settings.fields import MAY_BE_EMPTY
 from qkdnet_core.settings.model import Link, Network
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_core.settings.ranges import BOUNDS
 from qkdnet_lab.experiments import measures
 from qkdnet_lab.experiments.definition import WHAT_ALL_MEANS, Experiment
@@ -32,7 +33,7 @@ def file_schema(kind: str) -> Schema:
 
 def _network() -> Schema:
     schema = _generated(Network)
-    printed_id = {"type": "string", "description": "Optional: its two nodes, joined by a hyphen."}
+    printed_id = {"type": "string", "description": "Optional: as `qkdnet check` prints it."}
     schema["definitions"]["Link"]["properties"]["id"] = printed_id
     return schema
 
@@ -81,8 +82,11 @@ def _link_settings(definitions: Schema) -> Schema:
     """Those that can change, with the inner ones under their dotted names too."""
     link = _generated(Link)
     definitions |= link["definitions"]
-    settings = {name: setting for name, setting in link["properties"].items() if name != "between"}
-    for prefix, model in (("device", "Device"), ("device.drift", "Drift"), ("eve", "Eve")):
+    settings = {
+        name: setting for name, setting in link["properties"].items() if name not in IDENTITY
+    }
+    groups = {"device": "Device", "device.drift": "Drift", "device.rated": "Rating", "eve": "Eve"}
+    for prefix, model in groups.items():
         inner = definitions[model]["properties"]
         settings |= {f"{prefix}.{name}": setting for name, setting in inner.items()}
     return settings

@@ -17,6 +17,7 @@ from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_core.settings import noise
 from qkdnet_core.settings.fields import FieldProblem
 from qkdnet_core.settings.model import Link, check_usable, patched
+from qkdnet_core.settings.model.changes import require_same_link
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_manager.history import HISTORY_FILE, History, NumberedRecord
 from qkdnet_manager.services import WatchedService
@@ -117,10 +118,9 @@ class Links:
     async def change(self, link_id: str, changes: Mapping[str, Any]) -> Link:
         current = self._not_lent(link_id)
         link = patched(current, changes)
-        if link.between != current.between:
-            raise InvalidRequest("between: a link's ends cannot change; edit the network file")
         self._require_usable(link.auth)
         try:
+            require_same_link(current, link, [], "edit the network file")
             link = live_change(current, link, [])
             check_usable(link, has_pre_shared_keys=True, path=[])  # or it was refused above
         except FieldProblem as problem:

@@ -7,6 +7,7 @@ import signal
 from qkdnet_core.auth.credentials import Credentials
 from qkdnet_core.auth.trust import IDENTITY_METHOD
 from qkdnet_core.settings.model import Link, PoolLimits
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.pairs import Pairs
 from qkdnet_kms.quota import Quotas
@@ -70,7 +71,7 @@ class Node:
             revision=self._revision,
             senders={link_id: link.status() for link_id, link in self.sending.items()},
             pools={link_id: source.pool.status() for link_id, source in self.links.items()},
-            pad_bits={n.link.id: n.relayed_bits for n in self.relays.neighbours.values()},
+            pad_bits={key: source.for_relay.relayed_bits for key, source in self.links.items()},
             routes=self.relays.routes(),
             records=self._outbox.collect(poll.stored_rounds),
             trouble=self.maintenance.problem or self._outbox.damage or self._link_problem,
@@ -81,7 +82,7 @@ class Node:
         return [self._maintain(), scrubbing, self.relays.run(), self._rounds.run()]
 
     def _sources(self, node: str) -> list[KeySource]:
-        """A link's own pool comes first, and then the relay."""
+        """The links' own pools come first, and then the relay."""
         return [*self._links_to.get(node, ()), RelaySource(self.relays, node)]
 
     def _run(self, description: Description, config: NodeConfig) -> None:
@@ -89,46 +90,49 @@ class Node:
         wanted = {link.id: link for link in description.links}
         self._revision, self._link_problem = description.revision, None
         for link_id, source in list(self.links.items()):
-            if link_id not in wanted or wanted[link_id].between != source.link.between:
+            if link_id not in wanted or _identity(wanted[link_id]) != _identity(source.link):
                 self._remove(source)
         for link in wanted.values():
             name = link.receiver if link.sender == self.name else link.sender
             if running := self.links.get(link.id):
                 if fingerprint(running.link) != fingerprint(link):
                     running.change(link)
-            elif name in config.peers and name not in self.relays.neighbours:
+            elif name in config.peers:
                 self._add(link, name, config.peers[name])
             else:
                 self._link_problem = f"this node has not been provisioned for the link {link.id}"
 
     def _add(self, link: Link, name: str, peer: Peer) -> None:
         keys, runtime, identity = self._keys, self.runtime, Identity("node", name)
-        pool = self.pairs[name].pool("link", link.part(PoolLimits))
+        pool = self.pairs[name].pool(_lane(link), link.part(PoolLimits))
         credentials = Credentials(peer.pre_shared_key, keys.secret_keys, {})
         end = LinkEnd(
             link, pool, name, credentials, keys.public_keys, self.directory, self._channel, runtime
         )
-        secure = runtime.connect(peer.secure_url, identity, self.folder)
-        neighbour = Neighbour(name, link, pool, secure, is_producing=lambda: True)
         rounds: SendingLink | ReceivingLink
         if link.sender == self.name:
             classical = PeerClient(end, runtime.connect(peer.classical_url, identity, None))
             rounds = self.sending[link.id] = SendingLink(end, classical, self._outbox)
-            neighbour.is_producing = rounds.is_producing
             self._rounds.start(link.id, rounds.run)
         else:
             rounds = self.receiving[link.id] = ReceivingLink(end)
-        self.links[link.id] = LinkSource(end, rounds, neighbour)
-        self._links_to.setdefault(name, []).append(self.links[link.id])
-        self.relays.gossip.add(neighbour)
+        source = self.links[link.id] = LinkSource(end, rounds)
+        self._links_to.setdefault(name, []).append(source)
+        if name not in self.relays.neighbours:
+            secure = runtime.connect(peer.secure_url, identity, self.folder)
+            self.relays.gossip.add(Neighbour(name, secure))
+        self.relays.neighbours[name].links[link.id] = source.for_relay
 
     def _remove(self, source: LinkSource) -> None:
         """Its pool stays in the store, so keys that were issued can still be fetched."""
-        link, name = source.link, source.neighbour.name
+        link, name = source.link, source.peer
         source.rounds.start_over(link)  # ends its rounds
         self._rounds.stop(link.id)
-        self.relays.gossip.remove(name)
         self._links_to[name].remove(source)
+        if self._links_to[name]:
+            del self.relays.neighbours[name].links[link.id]
+        else:
+            self.relays.gossip.remove(name)
         for by_id in (self.links, self.sending, self.receiving):
             by_id.pop(link.id, None)
 
@@ -144,3 +148,12 @@ class Node:
                 logging.info("stopping, to start again with new certificates")
                 break
         signal.raise_signal(signal.SIGTERM)
+
+
+def _identity(link: Link) -> list[object]:
+    return [getattr(link, setting) for setting in IDENTITY]
+
+
+def _lane(link: Link) -> str:
+    """Its pool's name in the store. Two nodes have at most one link with no name."""
+    return f"link/{link.name}" if link.name else "link"

@@ -22,7 +22,7 @@ from qkdnet_node.mesh.destination import Destination
 from qkdnet_node.mesh.end_to_end import session_name
 from qkdnet_node.mesh.hops import Hops
 from qkdnet_node.mesh.messages import Envelope
-from qkdnet_node.mesh.neighbour import Neighbour
+from qkdnet_node.mesh.neighbour import Neighbour, RelayLink
 from qkdnet_node.mesh.origin import Origin, Undelivered
 from qkdnet_node.mesh.topology import Topology
 from qkdnet_node.sessions import Leader
@@ -70,10 +70,8 @@ class Chain:
             self.neighbours[name] = {
                 other: Neighbour(
                     other,
-                    link,
-                    pairs[other].pool("link", link),
                     Wire(self, name, other),
-                    lambda: True,
+                    {link.id: RelayLink(link, pairs[other].pool("link", link))},
                 )
                 for other, link in links.items()
             }

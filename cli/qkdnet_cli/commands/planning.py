@@ -1,5 +1,7 @@
 """The commands that work on a network file and start nothing."""
 
+import math
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -16,6 +18,39 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="SETTING=VALUE", help="As in device.preset=gys. Repeatable."),
 ]
+
+
+@app.command("import")
+def import_(
+    file: Annotated[
+        Path, typer.Argument(help="A table of spans, or a graph: GML, GraphML or node-link JSON.")
+    ],
+    out: Annotated[Path, typer.Option(help="The network file to write.")],
+    nodes: Annotated[Path | None, typer.Option(metavar="SITES", help="A table of sites.")] = None,
+    demands: Annotated[Path | None, typer.Option(help="A table of demands.")] = None,
+    max_km: Annotated[
+        float | None,
+        typer.Option(min=1, max=1000, help="Divide longer spans, with trusted nodes between."),
+    ] = None,
+    changes: Changes = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Of text that is not Unicode, as in cp1252.")
+    ] = None,
+) -> None:
+    """Make a network file from tables or from a graph."""
+    from qkdnet_cli.set_option import parse_settings
+    from qkdnet_lab.importing.importer import Sources, import_network
+
+    if max_km is not None and math.isnan(max_km):
+        raise typer.BadParameter("--max-km needs a number")
+    with explaining():
+        sources, settings = Sources(file, nodes, demands, encoding), parse_settings(changes or [])
+        network, notes = import_network(sources, out, max_km, settings)
+    for note in notes:
+        typer.echo(note, err=True)
+    counts = {"node": network.nodes, "link": network.links, "demand": network.demands}
+    amounts = [f"{len(each):,} {what}{'s' * (len(each) != 1)}" for what, each in counts.items()]
+    print(f"Wrote {amounts[0]}, {amounts[1]} and {amounts[2]} to {out}")
 
 
 @app.command()

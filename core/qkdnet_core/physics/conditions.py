@@ -13,10 +13,7 @@ _STEPS_A_PERIOD = 200
 
 def channel_transmittance(link: Hardware) -> float:
     """From end to end, without the receiver."""
-    device = link.device
-    return math.pow(
-        10, -(device.attenuation_db_per_km * link.length_km + device.extra_loss_db) / 10
-    )
+    return math.pow(10, -link.total_loss_db / 10)
 
 
 def transmittance(link: Hardware) -> float:

@@ -57,6 +57,13 @@ class Drift(Settings):
     loss_db: Decibels = Field(default=0.0, description="The most loss that it adds.")
 
 
+class Rating(Settings):
+    """A data sheet's secret key rate, and the loss at which it holds."""
+
+    key_rate_bps: Amount = Field(gt=0, le=1e10, description="Secret bits a second.")
+    loss_db: Decibels = Field(description="The loss of the fibre at which it makes that many.")
+
+
 class Device(Settings):
     """The source, the fibre and the detectors."""
 
@@ -85,6 +92,9 @@ class Device(Settings):
     extra_loss_db: Decibels = Field(
         default=0.0, description="Loss in connectors, switches or free space."
     )
+    rated: Rating | None = Field(
+        default=None, exclude=True, description="A data sheet's figure. It sets pulse_rate_hz."
+    )
     drift: Drift | None = Field(default=None, description="Loss and misalignment that swing.")
     loss_table: Annotated[tuple[LossRow, ...], Field(min_length=2, max_length=2000)] | None = Field(
         default=None, description="More loss, as rows of [seconds, dB], interpolated and repeated."
@@ -104,6 +114,12 @@ class Device(Settings):
             except ValueError as doubt:
                 raise FieldProblem([number, 0], str(doubt)) from None
         return table
+
+    @model_validator(mode="after")
+    def _has_one_pulse_rate(self) -> Self:
+        if self.rated and "pulse_rate_hz" in self.model_fields_set:
+            raise FieldProblem(["rated"], "sets pulse_rate_hz, which is given too; remove one")
+        return self
 
     @model_validator(mode="after")
     def _times_rise(self) -> Self:

@@ -35,7 +35,9 @@ _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-re
 # Labels of up to 63 characters. A last one of digits alone is a mistyped address.
 _DNS_NAME = re.compile(r"(?ai)(?=[a-z0-9])([a-z0-9-]{1,63}\.)*(?!\d+\.?$)[a-z0-9-]{1,63}\.?")
 # As when their entries are commented out.
-MAY_BE_EMPTY = {"device", "eve", "saes", "hostnames", "relay", "quota_bps", "link", "events"}
+MAY_BE_EMPTY = {
+    *("device", "eve", "saes", "hostnames", "relay", "quota_bps", "demands", "link", "events")
+}
 NOT_A_SETTING = "is not a setting"
 _MOST_CHOICES_SHOWN = 40
 

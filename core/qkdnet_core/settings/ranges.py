@@ -22,6 +22,7 @@ _UNITS = {
     "seconds": " s",
     "_deg": " degrees",
     "_bps": " bits a second",
+    "bits_per_second": " bits a second",
     "bits": " bits",
     "_bytes": " bytes",
     "intensities": " photons a pulse",

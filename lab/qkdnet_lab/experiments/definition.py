@@ -20,6 +20,7 @@ from qkdnet_core.settings.fields import (
 )
 from qkdnet_core.settings.model import Changes, Link
 from qkdnet_core.settings.model.changes import each_once
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_core.settings.problems import SettingsError
 from qkdnet_core.settings.reading import SettingsFile
 from qkdnet_lab.experiments import measures
@@ -31,7 +32,7 @@ WHAT_ALL_MEANS = {"auth": METHODS, "scheme": EVERY_SCHEME}
 
 # An experiment that starts from the defaults still leaves the live pool's limits alone.
 _POOL_SETTINGS = {
-    "between",
+    *IDENTITY,
     "pool_max_bits",
     "unclaimed_max_bits",
     "key_ttl_s",

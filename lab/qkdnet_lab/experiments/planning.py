@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from qkdnet_core.settings.fields import NOT_A_SETTING, FieldProblem, field_name
 from qkdnet_core.settings.model import Link, check_usable, merged, patched
-from qkdnet_core.settings.model.changes import dig, dotted
+from qkdnet_core.settings.model.changes import dotted, require_same_link, shown
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_core.settings.problems import FieldPath, explain
 from qkdnet_core.settings.reading import SettingsFile
@@ -108,7 +108,8 @@ class _Grid:
         except FieldProblem as problem:
             path, complaint = problem.path, str(problem)
         else:
-            return Point(settings={name: dig(full, name) for name in names}, setup=chosen)
+            settings = {name: shown(full, merged(*layers), name) for name in names}
+            return Point(settings=settings, setup=chosen)
         where = self._origin(path, case, picked)
         if complaint.startswith(NOT_A_SETTING) and isinstance(where[-1], int):
             where = where[:-1]  # the name is at fault, and not one of its values
@@ -120,8 +121,7 @@ class _Grid:
             valid = dict(measures.measure(self.part.measure).case.model_validate(merged(*layers)))
             return valid, valid
         link = patched(self._link, {"pace": "max"}, *layers)
-        if link.between != self._link.between:
-            raise FieldProblem(["between"], "cannot change; choose the link instead")
+        require_same_link(self._link, link, [], "choose the link instead")
         link = live_change(self._live_link, link, [])
         check_usable(link, has_pre_shared_keys=True, path=[])  # only the manager knows otherwise
         return link.model_dump(mode="json"), link.model_dump(mode="json", exclude_unset=True)

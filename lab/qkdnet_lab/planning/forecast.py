@@ -50,7 +50,7 @@ def forecast(
         "serves_keys": link.serves_keys,
         "at_seconds": None if link is given else seconds,
         "length_km": link.length_km,
-        "loss_db": link.device.attenuation_db_per_km * link.length_km + link.device.extra_loss_db,
+        "loss_db": link.total_loss_db,
         "qber": expected.qber,
         "qber_limit": highest_useful_qber(link, plan),
         "block_bits": link.block_bits,
@@ -118,7 +118,7 @@ def _reach(link: Link, rate: Callable[[Link], float], report: Report) -> float |
 
     def has_key(length_km: float) -> bool:
         report(next(tries) / (_REACH_STEPS + 2))
-        return rate(link.model_copy(update={"length_km": length_km})) > 0
+        return rate(link.of_length(length_km)) > 0
 
     if has_key(MAX_LENGTH_KM):
         return None

@@ -101,7 +101,7 @@ def _curve(link: Link, rate: Callable[[Link], float], farthest: float) -> list[t
     """It falls steeply at the reach, so the steps shrink there."""
     curve, km, step = [], 2.0, float(_STEP_KM)
     while km <= farthest and step > 0.4:
-        if (value := rate(link.model_copy(update={"length_km": km}))) > 0:
+        if (value := rate(link.of_length(km))) > 0:
             curve.append((km, value))
         elif curve:
             km, step = curve[-1][0], step / 2

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_lab.experiments.measures import ROUNDS, measure
 from qkdnet_lab.experiments.results import PartResult, Point, Run
 from qkdnet_lab.experiments.statistics import Estimate
@@ -76,7 +77,9 @@ def describe_setup(part: PartResult) -> str | None:
 
 def _shared_setup(part: PartResult) -> dict[str, Any]:
     first, *others = (point.setup for point in part.measured())
-    return {k: v for k, v in first.items() if k != "between" and all(o.get(k) == v for o in others)}
+    return {
+        k: v for k, v in first.items() if k not in IDENTITY and all(o.get(k) == v for o in others)
+    }
 
 
 def table(part: PartResult) -> Table:

@@ -18,11 +18,13 @@ from qkdnet_core.settings.fields import (
 )
 from qkdnet_core.settings.model import Changes, Link, Network, check_usable, merged, patched
 from qkdnet_core.settings.model.changes import as_understood
+from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_core.settings.problems import explain
 from qkdnet_core.settings.reading import SettingsFile
 from qkdnet_core.settings.thousands_points import beyond_doubt, refuse_if_in_doubt
-from qkdnet_kms.etsi014_formats import MAX_KEY_BITS, MAX_KEYS_PER_REQUEST, MIN_KEY_BITS
+from qkdnet_kms.etsi014_formats import MAX_KEYS_PER_REQUEST
 
 _MOST_SECONDS, _MOST_RATE = 3600, 1000
 Seconds = Annotated[Real, Field(ge=0, le=_MOST_SECONDS)]
@@ -150,8 +152,8 @@ def _event(
             event = event.model_copy(update={field: name})
     if not event.link:
         return event
-    if "between" in merged(event.set):
-        raise FieldProblem([*path, "set", "between"], "cannot change; remove it")
+    for setting in sorted(merged(event.set).keys() & IDENTITY):
+        raise FieldProblem([*path, "set", setting], "cannot change; remove it")
     try:
         changed = patched(links[event.link], event.set)
     except ValidationError as error:

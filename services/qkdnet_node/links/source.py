@@ -7,17 +7,17 @@ from qkdnet_kms.key_id import ServedKey
 from qkdnet_node.links.end import LinkEnd
 from qkdnet_node.links.receiving import ReceivingLink
 from qkdnet_node.links.sending import SendingLink
-from qkdnet_node.mesh.neighbour import Neighbour
+from qkdnet_node.mesh.neighbour import RelayLink
 
 
 class LinkSource:
     others_may_read = False
 
-    def __init__(
-        self, end: LinkEnd, rounds: SendingLink | ReceivingLink, neighbour: Neighbour
-    ) -> None:
-        self._end, self.rounds, self.neighbour = end, rounds, neighbour
-        self.pool = end.pool
+    def __init__(self, end: LinkEnd, rounds: SendingLink | ReceivingLink) -> None:
+        self._end, self.rounds, self.pool, self.peer = end, rounds, end.pool, end.peer
+        self.for_relay = RelayLink(end.link, end.pool)
+        if not isinstance(rounds, ReceivingLink):
+            self.for_relay.is_producing = rounds.is_producing
 
     @property
     def link(self) -> Link:
@@ -29,7 +29,7 @@ class LinkSource:
 
     def change(self, link: Link) -> None:
         old = self.link
-        self._end.link = self.neighbour.link = link
+        self._end.link = self.for_relay.link = link
         self.pool.limits = link.part(PoolLimits)
         self.rounds.start_over(old)
 

@@ -110,7 +110,7 @@ class Gossip:
         """An advert of an earlier life that comes back is outbid, whatever the clock has done."""
         reaches = {
             name: LinkOffer(
-                stock_class(neighbour.pool.status().available_bits // 8),
+                stock_class(neighbour.stock_bytes),
                 neighbour.is_producing(),
                 neighbour.delay_seconds,
             )

@@ -55,8 +55,7 @@ class Hops:
             return Failure("down", str(error), hop)
         if isinstance(outcome, Failure):
             return outcome
-        supply = _supply(neighbour.pool.status().available_bits // 8)
-        return Delivered(outcome.message, (supply, *outcome.supplies))
+        return Delivered(outcome.message, (_supply(neighbour.stock_bytes), *outcome.supplies))
 
     async def receive(self, sender: Neighbour, envelope: Envelope) -> Delivered | Failure:
         path, hop, block = envelope.path, (sender.name, self._name), None
@@ -91,9 +90,11 @@ def _supply(stock_bytes: int) -> int:
 async def _pack(
     neighbour: Neighbour, hop: Hop, path: tuple[str, ...], message: bytes, block: bytes
 ) -> PaddedBlock:
-    pads = await neighbour.pool.issue(*_pad_users(hop), *_pads_for(len(block)))
+    count, size = _pads_for(len(block))
+    payer = neighbour.payer(count * size)
+    pads = await payer.pool.issue(*_pad_users(hop), count, size)
     pad = b"".join(key.value for key in pads)
-    neighbour.relayed_bits += 8 * len(pad)
+    payer.relayed_bits += 8 * len(pad)
     padded = xor(block, pad[_TAG_KEY_BYTES:][: len(block)])
     tag = Poly1305.generate_tag(pad[:_TAG_KEY_BYTES], statement(*path, message, padded))
     return PaddedBlock([key.id for key in pads], padded, tag)
@@ -102,7 +103,8 @@ async def _pack(
 async def _unpack(
     sender: Neighbour, hop: Hop, envelope: Envelope, padded_block: PaddedBlock
 ) -> bytes:
-    pads = await sender.pool.claim(*_pad_users(hop), padded_block.pad_ids, ())
+    pool = next(iter(sender.links.values())).pool  # a claim searches all of a pair's pools
+    pads = await pool.claim(*_pad_users(hop), padded_block.pad_ids, ())
     pad = b"".join(key.value for key in pads)
     said = statement(*envelope.path, envelope.message, padded_block.padded)
     Poly1305.verify_tag(pad[:_TAG_KEY_BYTES], said, padded_block.tag)

@@ -11,7 +11,8 @@ from qkdnet_node.mesh.relays import Relays
 def relay_metrics(relays: Relays) -> Iterator[Metric]:
     pads = CounterMetricFamily("qkdnet_relay_pad_bits", "Link key spent on relay.", labels=["link"])
     for neighbour in relays.neighbours.values():
-        pads.add_metric([neighbour.link.id], neighbour.relayed_bits)
+        for link_id, link in neighbour.links.items():
+            pads.add_metric([link_id], link.relayed_bits)
     stock = GaugeMetricFamily(
         "qkdnet_route_available_bits", "Relayed key in stock.", labels=["peer"]
     )

@@ -1,8 +1,8 @@
-"""The classical channel to one neighbour, for routing and relay. It shares its link's faults."""
+"""The links to one neighbour, and the classical channel for routing and relay that they carry."""
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from qkdnet_core.rounds.faults import CLASSICAL_CUT
 from qkdnet_core.settings.model import Link
@@ -13,22 +13,50 @@ from qkdnet_service.runtime import Client
 
 
 @dataclass
-class Neighbour:
-    name: str
+class RelayLink:
+    """A link as the relay sees it."""
+
     link: Link
     pool: Pool
-    client: Client
-    is_producing: Callable[[], bool]
-    relayed_bits: int = 0  # pads spent towards it since this node started
-
-    @property
-    def delay_seconds(self) -> float:
-        """There and back."""
-        return self.link.round_trip_seconds
+    is_producing: Callable[[], bool] = lambda: True
+    relayed_bits: int = 0  # pads spent on it by this node since it started
 
     @property
     def is_cut(self) -> bool:
         return self.link.fault == "classical-cut"
+
+
+@dataclass
+class Neighbour:
+    name: str
+    client: Client
+    links: dict[str, RelayLink] = field(default_factory=dict)  # by id
+
+    @property
+    def delay_seconds(self) -> float:
+        """There and back, over the quickest link."""
+        return min((each.link.round_trip_seconds for each in self._uncut()), default=0.0)
+
+    @property
+    def is_cut(self) -> bool:
+        return not self._uncut()
+
+    @property
+    def stock_bytes(self) -> int:
+        """The pads for one block come from one pool."""
+        return max((each.pool.available_bytes() for each in self.links.values()), default=0)
+
+    def is_producing(self) -> bool:
+        return any(each.is_producing() for each in self._uncut())
+
+    def payer(self, pad_bytes: int) -> RelayLink:
+        """The fullest link. One that has stopped making key keeps its stock as a last resort."""
+
+        def fitness(each: RelayLink) -> tuple[bool, bool, int]:
+            stock = each.pool.available_bytes()
+            return stock >= pad_bytes, each.is_producing(), stock
+
+        return max(self.links.values(), key=fitness)
 
     async def post(self, route: str, body: bytes, seconds: float) -> bytes:
         if self.is_cut:
@@ -38,3 +66,6 @@ class Neighbour:
         path = ("mesh", route)
         reply = await self.client.call("POST", path, body, seconds=seconds, size_limit=SIZE_LIMIT)
         return reply.content
+
+    def _uncut(self) -> list[RelayLink]:
+        return [each for each in self.links.values() if not each.is_cut]

@@ -226,14 +226,14 @@ class World(logging.Handler):
 
     def _record_pads(self, node):
         for source in node.links.values():
-            source.neighbour.pool = _RecordedPads(source.pool, self.history)
+            source.for_relay.pool = _RecordedPads(source.pool, self.history)
 
 
 class _RecordedPads:
     """A link's pool as the relay sees it. Pads are drawn like keys, so they join the history."""
 
     def __init__(self, pool, history):
-        self._pool, self._history, self.status = pool, history, pool.status
+        self._pool, self._history, self.available_bytes = pool, history, pool.available_bytes
 
     async def issue(self, master, slave, *amount):
         keys = await self._pool.issue(master, slave, *amount)

@@ -7,10 +7,11 @@ from pydantic import AfterValidator
 
 from qkdnet_core.settings.device import Preset
 from qkdnet_core.settings.fields import FieldProblem, field_name
+from qkdnet_core.settings.model.hardware import IDENTITY
 from qkdnet_core.settings.model.link import Link
 from qkdnet_core.settings.model.medium import NO_EVE
 
-_GROUPS = ("device", "device.drift", "eve")  # the settings that hold more settings
+_GROUPS = ("device", "device.drift", "device.rated", "eve")  # the settings that hold more settings
 _NAMED_BY = {"device": "preset", "eve": "attack"}  # what a bare word for each stands for
 
 
@@ -21,10 +22,21 @@ def patched(link: Link, *layers: Mapping[str, Any]) -> Link:
     if "device.preset" in names:
         # A new preset replaces the old one's adjustments, but only those that it has a say in.
         _forget(chosen, "device", *Preset._fields)
+    # What a change replaces must go, or the change would have no effect.
+    if any(name.startswith("device.rated") and names[name] for name in names):
+        _forget(chosen, "device", "pulse_rate_hz")
+    if names.keys() & {"length_km", "device.attenuation_db_per_km"} and link.loss_db is not None:
+        chosen |= {"loss_db": None, "length_km": link.length_km}
     keeps_angle = ("cloner", field_name(link.eve and link.eve.attack))
     if "eve.attack" in names and field_name(names["eve.attack"]) not in keeps_angle:
         _forget(chosen, "eve", "angle_deg")
     return Link.model_validate(merged(chosen, changes))
+
+
+def require_same_link(old: Link, new: Link, path: list[str | int], remedy: str) -> None:
+    for setting in IDENTITY:
+        if getattr(old, setting) != getattr(new, setting):
+            raise FieldProblem([*path, setting], f"cannot change; {remedy}")
 
 
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,13 +69,20 @@ def as_understood(changes: Mapping[str, Any], changed: Link) -> dict[str, Any]:
     held = changed.model_dump(mode="json")
     understood = {}
     for name, given in dotted(changes):
-        value = dig(held, name)
+        value = shown(held, merged(changes), name)
         if given in (None, {}):
             value = given
         elif isinstance(value, dict):
             value = value[_NAMED_BY[name]] if given and name in _NAMED_BY else None
         understood[name] = value
     return merged(understood)
+
+
+def shown(settings: Any, changes: Mapping[str, Any], name: str) -> Any:
+    """A changed setting's value, from the `settings` that resulted. Those lack only a rating."""
+    if name.startswith("device.rated.") and (given := dig(changes, name)) is not None:
+        return float(given)
+    return dig(settings, name)
 
 
 def dig(settings: Any, name: str) -> Any:

@@ -9,7 +9,9 @@ from qkdnet_core.physics.protocols import PROTOCOLS
 from qkdnet_core.physics.protocols.base import Protocol
 from qkdnet_core.physics.sources import Source
 from qkdnet_core.settings.device import (
+    Decibels,
     Device,
+    Preset,
     PresetName,
 )
 from qkdnet_core.settings.fields import (
@@ -24,12 +26,19 @@ from qkdnet_core.settings.fields import (
 from qkdnet_core.settings.noise import NoiseModelJson
 
 MAX_LENGTH_KM = 1000
+IDENTITY = ("between", "name")  # the settings that say which link it is, and so cannot change
 ONE_NODE_TWICE = "names one node twice; name two different nodes"
 
 
 def _is_lossless_by_default(earlier: Mapping[str, Any]) -> bool:
     is_usual = (earlier.get("backend"), earlier.get("profile")) == ("sampler", "secure")
     return not is_usual or PROTOCOLS[earlier.get("protocol", "bb84")].needs_low_loss
+
+
+def _usual_length(earlier: Mapping[str, Any]) -> float:
+    if (loss := earlier.get("loss_db")) is not None:
+        return float(round(loss / Preset().attenuation_db_per_km, 1))
+    return 0.0 if _is_lossless_by_default(earlier) else 25.0
 
 
 def by_kind(secure: object, qiskit: object, study: object) -> Callable[[dict[str, Any]], Any]:
@@ -47,6 +56,9 @@ class Hardware(Settings):
     between: tuple[Name, Name] = Field(
         description="The node that sends, then the node that measures."
     )
+    name: Name | None = Field(
+        default=None, description="The link's id. Default: its two nodes, joined by a hyphen."
+    )
     backend: Annotated[Literal["sampler", "qiskit"], AnyCase] = Field(
         default="sampler", description="Draw the clicks from formulas, or run circuits on Aer."
     )
@@ -58,11 +70,15 @@ class Hardware(Settings):
         default_factory=by_kind("decoy-bb84", "bb84", "bb84"),
         description="Default: decoy-bb84, or bb84 on Qiskit and in a study.",
     )
+    loss_db: Decibels | None = Field(
+        default=None, description="The fibre's measured loss, in place of length times attenuation."
+    )
     length_km: Real = Field(
-        default_factory=lambda earlier: 0.0 if _is_lossless_by_default(earlier) else 25.0,
+        default_factory=_usual_length,
         ge=0,
         le=MAX_LENGTH_KM,
-        description="The fibre's length. Default: 25, or 0 on Qiskit, in a study and for b92.",
+        description="The fibre's length. Default: from the nodes' positions or the loss, or else "
+        "25, or 0 on Qiskit, in a study and for b92.",
     )
     device: Device = Field(
         default_factory=dict,
@@ -76,7 +92,17 @@ class Hardware(Settings):
 
     @property
     def id(self) -> str:
-        return "-".join(self.between)
+        return self.name or "-".join(self.between)
+
+    @property
+    def total_loss_db(self) -> float:
+        """From end to end, without the receiver."""
+        device, measured = self.device, self.loss_db
+        fibre = device.attenuation_db_per_km * self.length_km if measured is None else measured
+        return fibre + device.extra_loss_db
+
+    def of_length(self, length_km: float) -> Self:
+        return self.model_copy(update={"length_km": length_km, "loss_db": None})
 
     @property
     def sender(self) -> str:

@@ -1,13 +1,18 @@
 """A link as the network file has it: one flat list of settings, made of three parts."""
 
-from typing import TypeVar, cast
+from typing import Self, TypeVar, cast
 
-from qkdnet_core.settings.fields import Settings
+from pydantic import model_validator
+
+from qkdnet_core.settings.fields import FieldProblem, Settings
 from qkdnet_core.settings.model.medium import Medium
 from qkdnet_core.settings.model.pool_limits import PoolLimits
 from qkdnet_core.settings.model.round_settings import RoundSettings
 
 Part = TypeVar("Part", bound=Settings)
+
+# In blocks of the usual size, a slower device would take minutes over its first key.
+_SLOW_DEVICE_BPS, _SLOW_DEVICES_BLOCK_BITS = 20_000, 100_000
 
 
 class Link(PoolLimits, Medium, RoundSettings):
@@ -23,3 +28,22 @@ class Link(PoolLimits, Medium, RoundSettings):
         hidden = {"eve", "qubits_per_circuit"} | ({"fault"} if self.fault == "fibre-cut" else set())
         chosen = self.model_dump(mode="json", exclude_unset=True, exclude=hidden)
         return Link.model_validate(chosen)
+
+    @model_validator(mode="after")
+    def _fit_to_rating(self) -> Self:
+        """The rating becomes plain settings, so a fault that is set later is not fitted away."""
+        if not (rating := self.device.rated):
+            return self
+        from qkdnet_core.physics.rating import fitted_pulse_rate  # it imports these settings
+
+        if self.is_study:
+            raise FieldProblem(["device", "rated"], "needs a key rate, and a study has none")
+        if rating.key_rate_bps < _SLOW_DEVICE_BPS and "block_bits" not in self.model_fields_set:
+            vars(self)["block_bits"] = min(self.block_bits, _SLOW_DEVICES_BLOCK_BITS)
+            self.model_fields_set.add("block_bits")
+        try:
+            fitted = {"pulse_rate_hz": fitted_pulse_rate(self.part(RoundSettings), rating)}
+        except ValueError as error:
+            raise FieldProblem(["device", "rated"], str(error)) from None
+        vars(self)["device"] = self.device.model_copy(update=fitted | {"rated": None})
+        return self

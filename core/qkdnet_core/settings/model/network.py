@@ -1,5 +1,6 @@
 """Nodes, the relay's settings, and what must hold between a network's parts."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -17,7 +18,8 @@ from qkdnet_core.settings.fields import (
     meant,
     suggest,
 )
-from qkdnet_core.settings.model.hardware import ONE_NODE_TWICE
+from qkdnet_core.settings.model.demand import Demand
+from qkdnet_core.settings.model.hardware import MAX_LENGTH_KM, ONE_NODE_TWICE
 from qkdnet_core.settings.model.link import Link
 from qkdnet_core.settings.model.pool_limits import (
     KEY_LIFETIME,
@@ -25,10 +27,12 @@ from qkdnet_core.settings.model.pool_limits import (
     KeyLifetime,
     UnclaimedBits,
 )
+from qkdnet_core.settings.model.position import DETOUR_FACTOR, Position
 from qkdnet_core.settings.model.usable import check_usable
 from qkdnet_core.settings.thousands_points import beyond_doubt
 
 MOST_HOPS = 64
+MOST_NODES, MOST_LINKS, MOST_DEMANDS = 200, 1000, 5000
 
 
 class Node(Settings):
@@ -39,6 +43,7 @@ class Node(Settings):
         max_length=1000,
         description="The applications that it serves. Each gets a client certificate.",
     )
+    position: Position | None = Field(default=None, description="Where it lies.")
     hostnames: tuple[Hostname, ...] = Field(
         default=(), max_length=100, description="More names or addresses for its certificate."
     )
@@ -107,14 +112,30 @@ class Network(Settings):
     """Nodes by name, and the links between them."""
 
     version: Version = 1
-    nodes: dict[Name, Node] = Field(min_length=2, max_length=200, description="The nodes, by name.")
+    nodes: dict[Name, Node] = Field(
+        min_length=2, max_length=MOST_NODES, description="The nodes, by name."
+    )
+    detour_factor: Real = Field(
+        default=DETOUR_FACTOR,
+        ge=1,
+        le=10,
+        description="A link with no length is this many times as long as its nodes are apart.",
+    )
     links: tuple[Link, ...] = Field(
-        min_length=1, max_length=1000, description="The quantum links, at most one for each pair."
+        min_length=1, max_length=MOST_LINKS, description="The quantum links."
+    )
+    demands: tuple[Demand, ...] = Field(
+        default=(), max_length=MOST_DEMANDS, description="The key that applications need."
     )
     relay: Relay = Field(default=Relay(), description="How key crosses more than one link.")
     pre_shared_keys: bool = Field(
         default=True, description="With false, certificates are the nodes' only credentials."
     )
+
+    @property
+    def homes(self) -> dict[str, str]:
+        """Each SAE's node."""
+        return {sae: name for name, node in self.nodes.items() for sae in node.saes}
 
     @field_validator("nodes", mode="before", json_schema_input_type=dict[str, Node | None])
     @classmethod
@@ -143,8 +164,22 @@ class Network(Settings):
                 raise FieldProblem([index, "between"], complaint)
             if ends[0] == ends[1]:
                 raise FieldProblem([index, "between"], ONE_NODE_TWICE)
-            resolved.append(link.model_copy(update={"between": ends}))
+            length = _length_on_the_map(link, [nodes[end].position for end in ends], info, index)
+            resolved.append(link.model_copy(update={"between": ends, **length}))
         return tuple(resolved)
+
+    @field_validator("demands")
+    @classmethod
+    def _ends_are_saes(
+        cls, demands: tuple[Demand, ...], info: ValidationInfo
+    ) -> tuple[Demand, ...]:
+        if not (nodes := info.data.get("nodes")):
+            return demands
+        saes = dict.fromkeys(sae for node in nodes.values() for sae in node.saes)
+        return tuple(
+            demand.model_copy(update=sae_pair([index], demand.master, demand.slave, saes))
+            for index, demand in enumerate(demands)
+        )
 
     @model_validator(mode="after")
     def _saes_have_one_home(self) -> Self:
@@ -162,13 +197,47 @@ class Network(Settings):
         taken: set[str | frozenset[str]] = set()
         for index, link in enumerate(self.links):
             path: list[str | int] = ["links", index, "between"]
-            if frozenset(link.between) in taken:
-                raise FieldProblem(path, "these two nodes already have a link; remove one")
+            if not link.name and frozenset(link.between) in taken:
+                complaint = "these two nodes already have a link; remove one, or give it a `name`"
+                raise FieldProblem(path, complaint)
             if link.id in taken:
-                raise FieldProblem(path, f"another link has the id '{link.id}'; rename a node")
+                complaint = f"another link has the id '{link.id}'; give it another `name`"
+                raise FieldProblem([*path[:2], "name"] if link.name else path, complaint)
             check_usable(link, self.pre_shared_keys, path[:2])
-            taken |= {link.id, frozenset(link.between)}
+            taken |= {link.id} if link.name else {link.id, frozenset(link.between)}
         return self
+
+
+def sae_pair(
+    path: list[str | int], master: str, slave: str, saes: Collection[str]
+) -> dict[str, str]:
+    """The two, as the network spells them."""
+    pair = {}
+    for role, name in (("master", master), ("slave", slave)):
+        if not (found := meant(name, saes)):
+            raise FieldProblem([*path, role], f"{name!r} is no SAE; {suggest(name, saes)}")
+        pair[role] = found
+    if pair["master"] == pair["slave"]:
+        raise FieldProblem([*path, "slave"], "is the master too; name another SAE")
+    return pair
+
+
+def _length_on_the_map(
+    link: Link, ends: list[Position | None], info: ValidationInfo, index: int
+) -> dict[str, float]:
+    near, far = ends
+    if "length_km" in link.model_fields_set or not (near and far):
+        return {}
+    length = near.fibre_km_to(far, info.data.get("detour_factor", DETOUR_FACTOR))
+    if length <= MAX_LENGTH_KM:
+        return {"length_km": length}
+    if link.loss_db is not None:
+        return {}
+    complaint = (
+        f"the nodes' positions make it {length:,.0f} km long, and {MAX_LENGTH_KM:,} km is the "
+        "limit; check them, or give length_km"
+    )
+    raise FieldProblem([index, "between"], complaint)
 
 
 def default_network() -> Network:
@@ -181,6 +250,7 @@ def _without_own_id(link: Any) -> Any:
         {field_name(key): value for key, value in link.items()} if isinstance(link, dict) else {}
     )
     ends = given.get("between")
-    if isinstance(ends, list) and given.get("id") == "-".join(map(str, ends)):
+    joined = "-".join(map(str, ends)) if isinstance(ends, list) else None
+    if joined and given.get("id") == (given.get("name") or joined):
         return {key: value for key, value in link.items() if field_name(key) != "id"}
     return link
