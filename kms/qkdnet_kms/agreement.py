@@ -44,14 +44,16 @@ class Report(msgspec.Struct, frozen=True):
     out_cleared: Count
     reserve_stored: Count
     reserve_spent: Count
+    out_unmet: Count = 0
 
     @classmethod
-    def of(cls, epoch: Epoch, out_issued: int) -> "Report":
+    def of(cls, epoch: Epoch, out_issued: int, out_unmet: int) -> "Report":
         shared = set(cls.__struct_fields__) & set(Epoch.__struct_fields__)
         return cls(
             epoch=epoch.id,
             open_masks=[mask.id for mask in epoch.open_masks],
             out_issued=out_issued,
+            out_unmet=out_unmet,
             **{name: getattr(epoch, name) for name in shared},
         )
 

@@ -43,6 +43,7 @@ class Issuer:
         self._lease = _Lease()
         self._leasing = asyncio.Lock()
         self._spare_bytes, self._leased_at = _SPARE_LEASE_BYTES, -math.inf
+        self.unmet_bytes = 0  # of the last request, if the stock was too small for it
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         needed = count * size
@@ -60,6 +61,7 @@ class Issuer:
             data = masked(mask.stream_key, lease.position, bytes(lease.data[:needed]))
             del lease.data[:needed]
             lease.position += needed
+            self.unmet_bytes = 0
         return list(map(ServedKey, ids, [data[at : at + size] for at in range(0, needed, size)]))
 
     async def return_lease(self) -> None:
@@ -148,6 +150,7 @@ class Issuer:
         if epoch and needed > self._room_for_unclaimed(epoch):
             raise Backlog("too many issued keys await their slave; they must be fetched or expire")
         if epoch is None or needed > available:
+            self.unmet_bytes = needed
             raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
         if not self.has_mask(epoch):
             raise Shortage(

@@ -9,6 +9,8 @@ import qkdnet_kernel as kernel
 from qkdnet_core.auth.methods import statement
 from qkdnet_kms.state import Mask
 
+MOST_KEY_BYTES = 8192  # what one ID can name
+
 
 class ServedKey(msgspec.Struct, frozen=True, gc=False, rename={"id": "key_ID", "value": "key"}):
     """As JSON, this is an entry of ETSI GS QKD 014's key container."""

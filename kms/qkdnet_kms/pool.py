@@ -35,6 +35,14 @@ class NewEpoch(NamedTuple):
     reserve: bytes
 
 
+class Half(NamedTuple):
+    """One end's part of a pool, in bytes."""
+
+    stock: int = 0
+    issued: int = 0  # in this epoch
+    unmet: int = 0  # the size of its last request, if the stock was too small for it
+
+
 class Pool:
     """`lane` is its name among the ledger's pools, and keys expire by `clock`."""
 
@@ -44,6 +52,7 @@ class Pool:
         self.reserve = Reserve(ledger, lane)
         self.issuer = Issuer(ledger, lane, lambda: self.limits)
         self._lane = self.issuer.lane
+        self._peers_unmet = 0
         self._first_sync_due = self.runtime.monotonic() + _SECONDS_TO_FIRST_SYNC
 
     # Serving applications
@@ -84,13 +93,26 @@ class Pool:
         epoch = self._lane().epoch
         return epoch.out_stored - self.issuer.issued(epoch) if epoch else 0
 
+    def halves(self) -> tuple[Half, Half]:
+        """This end's, and the peer's as of its last report."""
+        if not (epoch := self._lane().epoch):
+            return Half(), Half()
+        return (
+            Half(self.stock(), self.issuer.issued(epoch), self.issuer.unmet_bytes),
+            Half(epoch.in_stored - epoch.in_issued, epoch.in_issued, self._peers_unmet),
+        )
+
     def place(self, size: int, peer_stock: int, reserve_left: int, *, level: bool) -> bytes:
         """The sender's decision on a block of `size` bytes. The reserve is refilled first."""
-        epoch = self._lane().epoch or Epoch(b"")
         refill = min(size, max(0, self.limits.auth_reserve_bits // 8 - reserve_left))
         own, peers = divide(
             size - refill, (self.stock(), peer_stock), self.issuer.capacity, level=level
         )
+        return self.placement(refill, own, peers)
+
+    def placement(self, refill: int, own: int, peers: int) -> bytes:
+        """For a block that has so many bytes for the reserve, this end and the other."""
+        epoch = self._lane().epoch or Epoch(b"")
         starts = (epoch.reserve_stored, epoch.out_stored, epoch.in_stored)
         spans = (
             Span(at, at + share) for at, share in zip(starts, (refill, own, peers), strict=True)
@@ -102,8 +124,13 @@ class Pool:
     def place_all_here(self, size: int) -> bytes:
         return self.place(size, peer_stock=self.issuer.capacity, reserve_left=0, level=False)
 
-    async def deposit(self, key: SecretKey, placement: bytes, *, as_sender: bool) -> int:
-        """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending."""
+    async def deposit(
+        self, key: SecretKey, placement: bytes, *, as_sender: bool, is_new: bool = True
+    ) -> int:
+        """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending.
+
+        Key that only moves between the halves is not counted again.
+        """
         if not isinstance(key, SecretKey):
             raise TypeError("a pool accepts only an amplified key")
         try:
@@ -136,7 +163,7 @@ class Pool:
             if as_sender:
                 epoch.confirmed_block = epoch.block
                 epoch.out_confirmed, epoch.in_confirmed = epoch.out_stored, epoch.in_stored
-            self._lane(transaction).deposited += kept
+            self._lane(transaction).deposited += kept * is_new
             self._lane(transaction).discarded += surplus
             return kept
 
@@ -166,7 +193,8 @@ class Pool:
             if newest in peer.open_masks and newest != epoch.out_mask:
                 epoch.out_mask, epoch.wants_mask = newest, False
             dropped = await settle(transaction, epoch, peer, self._expiry())
-            self._lane(transaction).deposited -= dropped
+            lane = self._lane(transaction)
+            lane.deposited, self._peers_unmet = max(0, lane.deposited - dropped), peer.out_unmet
             return True
 
         return await self._ledger.transact(apply)
@@ -249,7 +277,7 @@ class Pool:
 
     def _report(self, epoch: Epoch) -> Report:
         self.issuer.take_over(epoch)
-        return Report.of(epoch, self.issuer.issued(epoch))
+        return Report.of(epoch, self.issuer.issued(epoch), self.issuer.unmet_bytes)
 
     def _expiry(self) -> Expiry:
         return Expiry(self._clock(), self.limits.key_ttl_s)

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from qkdnet_lab.importing.headings import Column, unit_named
@@ -10,8 +11,8 @@ from qkdnet_lab.importing.survey import Refused, quoted
 
 _NUMBER = re.compile(r"([-+]?)([\d.,]*\d[.,]?)([eE][-+]?\d{1,3})? ?(\D.*)?")
 _GROUPED = r"[1-9]\d{{0,2}}(\{0}\d{{3}})+"
-_SEXAGESIMAL = re.compile(r"(\d+) ?° ?([\d.,]+) ?['′](?: ?([\d.,]+) ?(?:\"|″|''))?")
-_HEMISPHERES = {90: "NS", 180: "EW"}
+_SEXAGESIMAL = re.compile(r"(\d+) ?° ?([\d.,]+) ?['′](?: ?([\d.,]+) ?(?:\"|′′|''))?")
+_HEMISPHERES = {90.0: ("N", "S"), 180.0: ("E", "W")}
 
 
 def decimal_marks(cells: Iterable[object]) -> set[str]:
@@ -41,7 +42,8 @@ def quantity(where: str, cell: object, column: Column, marks: set[str]) -> float
 
 def _tidied(text: str) -> str:
     """Spaces and apostrophes can only stand between thousands."""
-    text = " ".join(text[:100].replace("\N{MINUS SIGN}", "-").split())
+    text = unicodedata.normalize("NFKC", text[:100]).replace("\N{MINUS SIGN}", "-")
+    text = " ".join(text.split())
     return re.sub(r"(?<=\d)[ '’](?=\d{3}(?!\d))", "", text)
 
 
@@ -84,7 +86,7 @@ def _plain(digits: str, mark: str) -> str:
 
 def _degrees(text: str, column: Column) -> float:
     """As in `47.07`, `47,07° N` or `47°04'12"N`."""
-    positive, negative = _HEMISPHERES[round(column.meaning.largest)]
+    positive, negative = _HEMISPHERES[column.meaning.largest]
     bare = text.upper().strip(f"{positive}{negative} ")
     sign = -1 if negative in text.upper().replace(bare, "") else 1
     try:

@@ -12,6 +12,7 @@ from qkdnet_lab.importing.sheets import Row, Sheet, is_blank
 from qkdnet_lab.importing.survey import Refused, Survey, quoted
 
 _MOST_TITLE_ROWS = 50
+_NO_UNIT = ("-", "–", "text", "unit", "units")
 
 
 class Kind(NamedTuple):
@@ -100,7 +101,8 @@ class Table:
 
     def _take_row_of_units(self) -> None:
         units = [*map(text_in, self._rows[0][1])] if self._rows else []
-        if units and all(headings.is_unit(unit) for unit in units if unit):
+        units = ["" if unit.casefold() in _NO_UNIT else unit for unit in units]
+        if any(units) and all(headings.is_unit(unit) for unit in units if unit):
             pairs = itertools.zip_longest(self._headings, units, fillvalue="")
             self._headings = [f"{h} ({unit.strip('()[]')})" if unit else h for h, unit in pairs]
             del self._rows[0]

@@ -1,6 +1,7 @@
 """Surveys a network from its tables of spans, sites and demands."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,7 @@ class Register:
     def __init__(self, survey: Survey, is_complete: bool) -> None:
         self._survey, self._is_complete = survey, is_complete
         self._by_name: dict[str, Site] = {}
+        self._by_outline: dict[str, Site] = {}
         self.respelt: list[str] = []
 
     def add(self, site: Site, *other_names: str) -> Site:
@@ -112,12 +114,24 @@ class Register:
     def find(self, name: str, where: str, *, may_be_new: bool = True) -> Site:
         if not (site := self._by_name.get(name.casefold())):
             if may_be_new and not self._is_complete:
-                return self.add(Site(name, where))
+                return self._add_new(Site(name, where))
             remedy = suggest(name, (site.name for site in self._survey.sites))
             raise Refused(where, f"{quoted(name)} is not one of the sites; {remedy}")
         if name != site.name and name.casefold() == site.name.casefold():
             self.respelt.append(f"{quoted(name)} as {quoted(site.name)}")
         return site
+
+    def _add_new(self, site: Site) -> Site:
+        """With no table of sites, a slip of the pen would make a new one."""
+        plain = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", site.name.casefold()))
+        outline = re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", plain) or plain
+        if (alike := self._by_outline.setdefault(outline, site)) is not site:
+            raise Refused(
+                site.where,
+                f"{quoted(site.name)} may be {quoted(alike.name)} of {alike.where}; "
+                "spell them alike, or list both in a table of sites",
+            )
+        return self.add(site)
 
 
 def read_sites(table: Table, register: Register) -> None:

@@ -13,6 +13,8 @@ from qkdnet_core.rounds.record import AuthenticationTime, ReceiversTime
 from qkdnet_core.wire import Malformed, decode
 from qkdnet_node.links import messages as pm
 from qkdnet_node.links.end import LinkEnd
+from qkdnet_node.links.shifting import lead_shift
+from qkdnet_node.links.traffic import Traffic
 from qkdnet_node.sessions import Leader, SessionRefused
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.runtime import Client, Reply
@@ -24,13 +26,21 @@ class PeerClient:
     def __init__(self, end: LinkEnd, client: Client) -> None:
         self._end, self._client = end, client
         self.leader = Leader(end.link.id, end.pool_sync)
+        self.traffic = Traffic(end.pool)
         self._last_sealed_time = ReceiversTime()
         self.delay_seconds = 0.0  # all that it has waited on `classical_delay_ms`
 
     async def sync(self, sparing: str | None = None) -> None:
-        """Brings the two pools into step, and checks that both ends have the same settings."""
+        """Brings the two pools into step, and lets their halves follow the traffic.
+
+        It also checks that both ends have the same settings.
+        """
         with _as_failed_call():
             settings = await self.leader.agree(self, sparing)
+            if to_sender := self.traffic.look():
+                moved = await lead_shift(self._end.pool, self.leader, self, to_sender, sparing)
+                self.traffic.count_shift(moved if to_sender > 0 else -moved)
+                await self.leader.agree(self, sparing)
         if settings != self._end.link.digest:
             raise CallFailed("the two ends have different settings, until the manager aligns them")
 

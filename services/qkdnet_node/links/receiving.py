@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from qkdnet_core.auth.methods import AuthenticationError
+from qkdnet_core.auth.session import Session
 from qkdnet_core.errors import RemoteError
 from qkdnet_core.rounds.errors import (
     BadMessage,
@@ -26,6 +27,7 @@ from qkdnet_kms.errors import OutOfStep
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node.links import messages as pm
 from qkdnet_node.links.end import LinkEnd, RoundKeys
+from qkdnet_node.links.shifting import Shift, follow_shift
 from qkdnet_node.sessions import Follower, SessionRefused, Sync
 from qkdnet_service.compute import compute
 from qkdnet_service.errors import CallFailed, NotFound
@@ -98,7 +100,7 @@ class ReceivingLink:
             self._end.check_peer()
         except AuthenticationError as error:
             raise SessionRefused(f"authentication failed: {error}") from None
-        message = decode(payload, Sync | pm.OpenRound)
+        message = decode(payload, Sync | Shift | pm.OpenRound)
         async with self._using_pool:
             # The sender has moved on from the others, and a late message must not deposit.
             self._rounds = {i: round_ for i, round_ in self._rounds.items() if i == message.sparing}
@@ -106,6 +108,10 @@ class ReceivingLink:
             if isinstance(message, Sync):
                 synced = await self._follower.agree(session, message, self._end.link.digest)
                 return ReceiversReply(session.seal_reply(request, synced))
+            if isinstance(message, Shift):
+                return ReceiversReply(
+                    session.seal_reply(request, await self._shift(session, message))
+                )
             await self._open(message)
         answer = await self.answer_in_round(message.round_id, message.frame)
         return ReceiversReply(session.seal_reply(request, answer.content), answer.time)
@@ -118,6 +124,12 @@ class ReceivingLink:
     async def answer_in_round(self, round_id: str, frame: bytes) -> ReceiversReply:
         async with self.running_round(round_id).stepping:
             return await self._step(round_id, frame)
+
+    async def _shift(self, session: Session, shift: Shift) -> bytes:
+        try:
+            return await follow_shift(self._end.pool, session, shift)
+        except AuthenticationError as error:
+            raise SessionRefused(f"authentication failed: {error}") from None
 
     async def _open(self, opening: pm.OpenRound) -> None:
         link = self._end.link

@@ -116,6 +116,9 @@ class SendingLink:
         """A link that was failing counts as failing until it has made key again."""
         return self._status.is_producing
 
+    def pressure(self) -> int:
+        return self._peer.traffic.pressure
+
     def status(self) -> SenderStatus:
         is_paced = self._end.link.pace == "realtime" and self._status.state == "running"
         return SenderStatus(
@@ -167,6 +170,7 @@ class SendingLink:
         round_ = round_ or self._new_round(plan, keys, level=True)
         record = await self._run(round_, functools.partial(self._begin_next_round, round_))
         self._publish(record)
+        self._peer.traffic.count_round(record.net_bits)
         if link is not self._end.link:
             return 0.0
         self._status.on_round(record)

@@ -18,6 +18,7 @@ class LinkSource:
         self.for_relay = RelayLink(end.link, end.pool)
         if not isinstance(rounds, ReceivingLink):
             self.for_relay.is_producing = rounds.is_producing
+            self.for_relay.pressure = rounds.pressure
 
     @property
     def link(self) -> Link:

@@ -113,6 +113,7 @@ class Gossip:
                 stock_class(neighbour.stock_bytes),
                 neighbour.is_producing(),
                 neighbour.delay_seconds,
+                neighbour.pressure(),
             )
             for name, neighbour in self.neighbours.items()
             if self._contacts[name].answers and not neighbour.is_cut

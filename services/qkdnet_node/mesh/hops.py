@@ -14,8 +14,16 @@ from qkdnet_core.auth.methods import statement
 from qkdnet_core.wire import decode
 from qkdnet_kernel import xor
 from qkdnet_kms.errors import Declined
+from qkdnet_kms.key_id import MOST_KEY_BYTES
 from qkdnet_kms.stores import StoreUnavailable
-from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES, Delivered, Envelope, Failure, PaddedBlock
+from qkdnet_node.mesh.messages import (
+    MOST_BLOCK_BYTES,
+    TAG_KEY_BYTES,
+    Delivered,
+    Envelope,
+    Failure,
+    PaddedBlock,
+)
 from qkdnet_node.mesh.neighbour import Neighbour
 from qkdnet_node.mesh.topology import Hop
 from qkdnet_service.errors import CallFailed, InvalidRequest
@@ -24,8 +32,6 @@ from qkdnet_service.errors import CallFailed, InvalidRequest
 SECONDS_A_HOP = 0.25
 
 PAD_USER_PREFIX = "~relay/"  # no SAE's name can start so
-_TAG_KEY_BYTES = 32
-_MOST_PAD_BYTES = 8192  # what one key ID can name
 
 Deliver = Callable[[str, bytes, bytes | None], Awaitable[Delivered | Failure]]
 
@@ -77,14 +83,14 @@ def _pad_users(hop: Hop) -> tuple[str, str]:
 
 def _pads_for(block_bytes: int) -> tuple[int, int]:
     """How many, and of what size."""
-    count = -(-(block_bytes + _TAG_KEY_BYTES) // _MOST_PAD_BYTES)
-    return count, -(-(block_bytes + _TAG_KEY_BYTES) // count)
+    count = -(-(block_bytes + TAG_KEY_BYTES) // MOST_KEY_BYTES)
+    return count, -(-(block_bytes + TAG_KEY_BYTES) // count)
 
 
 def _supply(stock_bytes: int) -> int:
     """What a stock can carry, in as many blocks as that takes."""
-    blocks, rounding = stock_bytes // MOST_BLOCK_BYTES + 1, stock_bytes // _MOST_PAD_BYTES
-    return max(0, stock_bytes - blocks * _TAG_KEY_BYTES - rounding)
+    blocks, rounding = stock_bytes // MOST_BLOCK_BYTES + 1, stock_bytes // MOST_KEY_BYTES
+    return max(0, stock_bytes - blocks * TAG_KEY_BYTES - rounding)
 
 
 async def _pack(
@@ -95,8 +101,8 @@ async def _pack(
     pads = await payer.pool.issue(*_pad_users(hop), count, size)
     pad = b"".join(key.value for key in pads)
     payer.relayed_bits += 8 * len(pad)
-    padded = xor(block, pad[_TAG_KEY_BYTES:][: len(block)])
-    tag = Poly1305.generate_tag(pad[:_TAG_KEY_BYTES], statement(*path, message, padded))
+    padded = xor(block, pad[TAG_KEY_BYTES:][: len(block)])
+    tag = Poly1305.generate_tag(pad[:TAG_KEY_BYTES], statement(*path, message, padded))
     return PaddedBlock([key.id for key in pads], padded, tag)
 
 
@@ -107,5 +113,5 @@ async def _unpack(
     pads = await pool.claim(*_pad_users(hop), padded_block.pad_ids, ())
     pad = b"".join(key.value for key in pads)
     said = statement(*envelope.path, envelope.message, padded_block.padded)
-    Poly1305.verify_tag(pad[:_TAG_KEY_BYTES], said, padded_block.tag)
-    return xor(padded_block.padded, pad[_TAG_KEY_BYTES:][: len(padded_block.padded)])
+    Poly1305.verify_tag(pad[:TAG_KEY_BYTES], said, padded_block.tag)
+    return xor(padded_block.padded, pad[TAG_KEY_BYTES:][: len(padded_block.padded)])

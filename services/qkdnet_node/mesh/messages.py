@@ -8,6 +8,8 @@ from qkdnet_core.settings.model import MOST_HOPS
 from qkdnet_core.wire import Count
 
 MOST_BLOCK_BYTES = 256 << 10
+TAG_KEY_BYTES = 32  # what a block costs each link beyond its own size
+MOST_PRESSURE = 10
 SIZE_LIMIT = 4 << 20  # room for the certificates and adverts of 200 nodes
 
 Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MOST_HOPS + 1)]
@@ -19,6 +21,8 @@ class LinkOffer(msgspec.Struct, frozen=True, array_like=True):
     stock_bytes: Count  # rounded down to a power of four, so that it seldom changes
     is_producing: bool  # only a link's sender can know that it is not
     delay_seconds: Annotated[float, msgspec.Meta(ge=0, le=60)]
+    # How far its use has run ahead of its rounds. Only the sender knows this too.
+    pressure: Annotated[int, msgspec.Meta(ge=0, le=MOST_PRESSURE)] = 0
 
 
 class Advert(msgspec.Struct, frozen=True):

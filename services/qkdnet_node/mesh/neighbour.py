@@ -19,6 +19,7 @@ class RelayLink:
     link: Link
     pool: Pool
     is_producing: Callable[[], bool] = lambda: True
+    pressure: Callable[[], int] = lambda: 0
     relayed_bits: int = 0  # pads spent on it by this node since it started
 
     @property
@@ -48,6 +49,10 @@ class Neighbour:
 
     def is_producing(self) -> bool:
         return any(each.is_producing() for each in self._uncut())
+
+    def pressure(self) -> int:
+        """That of the link which is most at ease."""
+        return min((each.pressure() for each in self._uncut() if each.is_producing()), default=0)
 
     def payer(self, pad_bytes: int) -> RelayLink:
         """The fullest link. One that has stopped making key keeps its stock as a last resort."""

@@ -11,6 +11,9 @@ Hop = tuple[str, str]
 
 # What a link costs beside the 1 of a healthy one. Any of them is still better than no route.
 _SHORT_OF_KEY, _EMPTY, _NOT_PRODUCING = 4.0, 16.0, 256.0
+# A price that grows exponentially with a link's backlog spreads traffic about as well as any plan
+# can (Garg and Könemann 2007).
+_PRICE_STEP = 1.5
 
 
 def stock_class(stock_bytes: int) -> int:
@@ -28,7 +31,9 @@ class Topology:
         if not (near and far and hop[1] in near.neighbours and hop[0] in far.neighbours):
             return None
         out, back = near.neighbours[hop[1]], far.neighbours[hop[0]]
-        return LinkOffer(out.stock_bytes, out.is_producing and back.is_producing, out.delay_seconds)
+        is_producing = out.is_producing and back.is_producing
+        pressure = max(out.pressure, back.pressure)
+        return LinkOffer(out.stock_bytes, is_producing, out.delay_seconds, pressure)
 
     def along(self, path: Sequence[str]) -> list[LinkOffer]:
         return [reach for hop in itertools.pairwise(path) if (reach := self.reach(hop))]
@@ -44,7 +49,7 @@ class Topology:
         if not {self._own_name, destination} <= places.keys():
             return None
         for near in places:
-            for far in self.adverts[near].neighbours.keys() & places.keys():
+            for far in filter(places.__contains__, self.adverts[near].neighbours):
                 is_wanted = (near, far) != (self._own_name, destination)
                 if is_wanted and (near, far) not in avoiding and (reach := self.reach((near, far))):
                     graph.add_edge(places[near], places[far], reach)
@@ -61,4 +66,9 @@ class Topology:
 def _cost(reach: LinkOffer, wanted_bytes: int) -> float:
     shortage = _SHORT_OF_KEY * max(0.0, 1 - reach.stock_bytes / max(1, wanted_bytes))
     idle = 0.0 if reach.is_producing else _NOT_PRODUCING
-    return 1 + (shortage if reach.stock_bytes else _EMPTY) + idle + reach.delay_seconds
+    return (
+        _PRICE_STEP**reach.pressure
+        + (shortage if reach.stock_bytes else _EMPTY)
+        + idle
+        + reach.delay_seconds
+    )
