@@ -8,7 +8,8 @@ from qkdnet_lab.reports.document import Report
 from qkdnet_service.files import naming
 
 FIGURES = "report-figures"
-_FILES = ("results.json", "results.csv", "samples.csv", "report.html", FIGURES)
+_PLAN = ("plan.json", "plan-links.csv", "plan-demands.csv", "plan-failures.csv")
+_FILES = ("results.json", "results.csv", "samples.csv", "report.html", FIGURES, *_PLAN)
 
 
 def write_result(path: Path, content: str | bytes) -> None:

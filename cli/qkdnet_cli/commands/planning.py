@@ -69,6 +69,28 @@ def check(file: File, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def plan(
+    file: File,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(help="A folder for a report with a map.")] = None,
+    failures: Annotated[bool, typer.Option(help="Try the loss of each link and node.")] = True,
+) -> None:
+    """Work out whether the links can meet the file's demands, and where they fall short."""
+    from qkdnet_cli.plans import describe_plan
+    from qkdnet_cli.terminal import Terminal
+    from qkdnet_lab.capacity.planner import plan_network
+    from qkdnet_lab.capacity.saving import save_plan
+
+    network = read_network(file)
+    with explaining():
+        found = plan_network(network, with_failures=failures)
+        print(as_text(found.model_dump(mode="json")) if as_json else describe_plan(found))
+        if out:
+            save_plan(f"Plan for {file.name}", network, found, out, Terminal())
+            typer.echo(f"See {out / 'report.html'}", err=as_json)
+
+
+@app.command()
 def simulate(
     file: OptionalFile = None,
     changes: Changes = None,

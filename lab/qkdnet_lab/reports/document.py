@@ -82,6 +82,13 @@ def number(value: float) -> str:
     return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}"
 
 
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{number(seconds / size)} {unit}"
+    return f"{number(seconds)} s"
+
+
 def figure(estimate: Estimate | None, scale: float = 1.0, unit: str = "") -> str:
     """As in `12.3 ± 0.4`, or `2.3 (0.0 to 5.1)` if the interval is lopsided."""
     if estimate is None:
