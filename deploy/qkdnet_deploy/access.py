@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
+from qkdnet_deploy.applied import record_applied
 from qkdnet_deploy.endpoints import (
     CA_FILE,
     CRL_FILE,
@@ -68,6 +69,7 @@ def grant_access(
         },
     )
     publish_crl(authority, folder)
+    record_applied(network, folder)
     return endpoints
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Callable
 
 from qkdnet_core.auth.credentials import Credentials
 from qkdnet_core.auth.trust import IDENTITY_METHOD
@@ -20,7 +21,7 @@ from qkdnet_node.links.outbox import Outbox
 from qkdnet_node.links.peer_client import PeerClient
 from qkdnet_node.links.receiving import ReceivingLink
 from qkdnet_node.links.sending import SendingLink
-from qkdnet_node.links.source import LinkSource
+from qkdnet_node.links.source import LinkSender, LinkSource
 from qkdnet_node.maintenance import Maintenance
 from qkdnet_node.mesh.neighbour import Neighbour
 from qkdnet_node.mesh.relays import Relays, RelaySource
@@ -33,9 +34,17 @@ from qkdnet_service.tls.identity import CHANNEL, Identity
 
 
 class Node:
+    """A virtual run gives a `stand_in` for the rounds of the links that it sends on."""
+
     def __init__(
-        self, folder: ServiceFolder, config: NodeConfig, store: Store, runtime: Runtime
+        self,
+        folder: ServiceFolder,
+        config: NodeConfig,
+        store: Store,
+        runtime: Runtime,
+        stand_in: Callable[[LinkEnd, PeerClient], LinkSender] | None = None,
     ) -> None:
+        self._stand_in = stand_in
         self.name, self.folder, self.runtime, self._store = config.name, folder, runtime, store
         self._outbox = Outbox(folder.path / "outbox.db")
         self._enrolment = folder.enrolment.read_bytes()
@@ -79,7 +88,10 @@ class Node:
 
     def background_work(self) -> list[Work]:
         scrubbing = keep_scrubbed(self._store, self.runtime.monotonic)
-        return [self._maintain(), scrubbing, self.relays.run(), self._rounds.run()]
+        return [self._maintain(), scrubbing, *self.work_on_key()]
+
+    def work_on_key(self) -> list[Work]:
+        return [self.relays.run(), self._rounds.run()]
 
     def _sources(self, node: str) -> list[KeySource]:
         """The links' own pools come first, and then the relay."""
@@ -109,10 +121,13 @@ class Node:
         end = LinkEnd(
             link, pool, name, credentials, keys.public_keys, self.directory, self._channel, runtime
         )
-        rounds: SendingLink | ReceivingLink
+        rounds: LinkSender | ReceivingLink
         if link.sender == self.name:
             classical = PeerClient(end, runtime.connect(peer.classical_url, identity, None))
-            rounds = self.sending[link.id] = SendingLink(end, classical, self._outbox)
+            if self._stand_in:
+                rounds = self._stand_in(end, classical)
+            else:
+                rounds = self.sending[link.id] = SendingLink(end, classical, self._outbox)
             self._rounds.start(link.id, rounds.run)
         else:
             rounds = self.receiving[link.id] = ReceivingLink(end)

@@ -64,7 +64,7 @@ class RouteStatus(BaseModel):
 class Outage(Settings):
     """A node is killed, and stays down for this long."""
 
-    seconds: Annotated[Real, Field(ge=0, le=3600), beyond_doubt(3600)] = 5.0
+    seconds: Annotated[Real, Field(ge=0, le=7 * 86_400), beyond_doubt()] = 5.0
 
 
 class Poll(BaseModel):

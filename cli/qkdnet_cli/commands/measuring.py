@@ -66,24 +66,39 @@ def scenario(
     state: Annotated[
         Path | None, typer.Option(help="Or use this live network. Default: .qkdnet")
     ] = None,
+    virtual: Annotated[
+        bool, typer.Option("--virtual", help="Run --network in this process, on a virtual clock.")
+    ] = False,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, help="Of a virtual run. Default: 0.")
+    ] = None,
 ) -> None:
     """Rehearse a timeline of faults and load. It writes a report and the results."""
     from qkdnet_lab.reports.scenario import notices, summary
-    from qkdnet_lab.scenarios.running import run_scenario
+    from qkdnet_lab.scenarios.running import run_scenario, run_virtual_scenario
+    from qkdnet_lab.scenarios.stage import StageFailed
 
     if network and state:
         raise typer.BadParameter("pass either --network or --state")
+    if virtual and not network:
+        raise typer.BadParameter("--virtual needs --network")
+    if seed is not None and not virtual:
+        raise typer.BadParameter("--seed needs --virtual, since a live network's keys are served")
     interrupts.raise_once()
-    with explaining():
-        run = run_scenario(
-            file, read_network(network) if network else state or DEFAULT_STATE, out, Terminal()
-        )
+    with explaining(StageFailed):
+        if virtual:
+            run = run_virtual_scenario(file, read_network(network), seed or 0, out, Terminal())
+        else:
+            where = read_network(network) if network else state or DEFAULT_STATE
+            run = run_scenario(file, where, out, Terminal())
     print(f"{summary(run)} See {out / 'report.html'}")
     for notice in notices(run):
         typer.echo(notice, err=True)
     if run.violations or any(event.problem for event in run.events):
         raise typer.Exit(REFUSED)
-    raise typer.Exit(INTERRUPTED if not run.complete else VOID if run.void else 0)
+    if not run.complete:
+        raise typer.Exit(INTERRUPTED)
+    raise typer.Exit(VOID if run.void else REFUSED if run.shortfalls else 0)
 
 
 @app.command()

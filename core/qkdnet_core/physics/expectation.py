@@ -1,11 +1,11 @@
-"""The counts that a steady link should give, with no eavesdropper."""
+"""The counts that a steady link should give. Only a virtual run knows of an eavesdropper."""
 
 import itertools
 from typing import NamedTuple
 
 from qkdnet_core.physics.conditions import dead_slots, transmittance
 from qkdnet_core.physics.finite_key import binary_entropy
-from qkdnet_core.physics.optics import Optics
+from qkdnet_core.physics.optics import Optics, Tap, untapped
 from qkdnet_core.physics.plan import Evidence, Plan, Tally, with_spare
 from qkdnet_core.settings.model import Hardware, RoundSettings
 
@@ -45,14 +45,14 @@ def slot_shares(link: Hardware, plan: Plan, eta: float) -> tuple[float, float, f
     return (1 - afterpulse) / cycle, afterpulse * click / cycle, click / cycle
 
 
-def expectation(link: RoundSettings, plan: Plan) -> Expectation:
+def expectation(link: RoundSettings, plan: Plan, tap: Tap = untapped) -> Expectation:
     rules, bias, eta = link.rules, plan.key_basis_probability, transmittance(link)
-    optics = Optics(link, plan, eta, rules.analysers(plan, bias))
+    optics = Optics(link, plan, eta, rules.analysers(plan, bias), tap)
     ready, afterpulsing, clicking = slot_shares(link, plan, eta)
     counts = [[0.0, 0.0, 0.0] for _ in range(len(plan.intensities) * rules.variants)]
     key_errors = 0.0
     # qkdnet's own protocols treat the two bits alike, so the bit 0 stands for both.
-    bits = (0, 1) if rules.has_own_bound else (0,)
+    bits = (0, 1) if rules.has_own_bound or tap is not untapped else (0,)
     detectors = [(ready, False), (afterpulsing, True)][: 1 + bool(afterpulsing)]
     for (kind, share), (is_key, basis_share), (slots, is_afterpulse), bit in itertools.product(
         enumerate(plan.intensity_probabilities), ((True, bias), (False, 1 - bias)), detectors, bits

@@ -27,7 +27,7 @@ _UNITS = {
     "_bytes": " bytes",
     "intensities": " photons a pulse",
     **dict.fromkeys(
-        ("probability", "probabilities", "efficiency", "misalignment", "fraction"),
+        ("probability", "probabilities", "efficiency", "misalignment", "fraction", "share"),
         ", as a fraction and not a percentage",
     ),
 }

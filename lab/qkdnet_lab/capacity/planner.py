@@ -33,7 +33,7 @@ def plan_network(network: Network, *, with_failures: bool = True) -> NetworkPlan
     supplies = [supply_of(link) for link in in_turn("Modelling links", network.links)]
     problem = Problem(network, supplies)
     whole = _outcome(problem)
-    use, routes, full = np.zeros(len(problem.room)), dict[Path, float](), problem.rows_of([])
+    use, routes, full = 0 * problem.room, dict[Path, float](), problem.rows_of([])
     if whole.peak:
         # Demands that can grow are routed as they would be when grown, so no link is full early.
         growth = max(1.0, whole.routable_headroom)

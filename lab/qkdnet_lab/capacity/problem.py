@@ -8,7 +8,7 @@ import numpy as np
 
 from qkdnet_core.settings.model import Demand, Network
 from qkdnet_lab.capacity.flows import Commodity, Flags, Flows
-from qkdnet_lab.capacity.paths import Arcs, Graph
+from qkdnet_lab.capacity.paths import Arcs, Floats, Graph
 from qkdnet_lab.capacity.supply import Supply
 from qkdnet_node.mesh.stocking import pad_bits_per_bit
 
@@ -32,7 +32,7 @@ class Problem:
             sae: bps for node in network.nodes.values() for sae, bps in node.quota_bps.items()
         }
         self.quota_rows = dict(zip(quotas, itertools.count(len(room))))
-        self.room = np.array([*room, *quotas.values()], float)
+        self.room: Floats = np.array([*room, *quotas.values()], float)
         self.stock = np.array([*stock, *[0] * len(quotas)], float)
 
         place = {name: number for number, name in enumerate(self.nodes)}

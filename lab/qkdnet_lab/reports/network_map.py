@@ -111,13 +111,13 @@ def _draw_names(axes: Any, places: dict[str, Place]) -> int:
             style = {"ha": across, "va": up, "fontsize": 8 if len(places) > 25 else 9.5}
             text = axes.annotate(shown, place, (x, y), textcoords="offset points", **style)
             box = text.get_window_extent()
-            if not box.count_overlaps(taken):
+            if not box.count_overlaps(taken) and axes.bbox.x0 < box.x0 < box.x1 < axes.bbox.x1:
                 options.append(
                     (box.count_contains(on_links) + 9 * box.count_contains(dots), text, box)
                 )
             text.remove()
         if options:
             _, text, box = min(options, key=lambda option: option[0])
-            axes.add_artist(text)
+            axes.add_artist(text).set_clip_on(False)
             taken.append(box)
     return len(places) - len(taken)

@@ -2,10 +2,12 @@
 
 import itertools
 import math
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from qkdnet_lab.reports import plots
 from qkdnet_lab.reports.document import (
@@ -14,14 +16,17 @@ from qkdnet_lab.reports.document import (
     Report,
     Section,
     Table,
+    duration,
     listed,
     number,
 )
 from qkdnet_lab.scenarios.definition import Load
 from qkdnet_lab.scenarios.host import links_slowed, unpaced_links
+from qkdnet_lab.scenarios.recording import OTHER_REASONS
 from qkdnet_lab.scenarios.results import NOT_SENT, VIOLATIONS, LoadResult, ScenarioRun
 
 _MOST_POOLS_PLOTTED, _MOST_REASONS = 9, 8
+_MOST_LOADS_PLOTTED, _WORST_LOADS_PLOTTED = 20, 3
 _LABEL_INCHES, _LEGEND_INCHES, _LINE_INCHES = 2.3, 1.8, 0.17
 _SERVED, _REFUSED = plots.COLOURS[0], plots.COLOURS[3]
 
@@ -31,8 +36,12 @@ def report(run: ScenarioRun) -> Report:
 
 
 def notices(run: ScenarioRun) -> list[str]:
-    """What makes the figures those of the host."""
-    said = []
+    """Required shares that were missed, and what the figures leave out or owe to the host."""
+    said = [f"Only {shortfall}." for shortfall in run.shortfalls[:_MOST_REASONS]]
+    if more := run.shortfalls[_MOST_REASONS:]:
+        said.append(f"{len(more):,} more loads missed their required share.")
+    if run.left_out:
+        said.append(f"A virtual run does not count {listed(run.left_out[:_MOST_REASONS])}.")
     if run.void:
         said.append(
             f"This run is void, because the host was too slow or too busy: {listed(run.void)}. "
@@ -45,8 +54,9 @@ def notices(run: ScenarioRun) -> list[str]:
             "Where a classical delay held a link back, this host's own work cost it more light: "
             f"{listed(losses)}."
         )
-    reasons = (reason for load in run.loads.values() for _, reason in load.refusals)
-    if unsent := sum(reason.startswith(NOT_SENT) for reason in reasons):
+    reasons = sum((load.reasons for load in run.loads.values()), Counter())
+    unsent = sum(count for reason, count in reasons.items() if reason.startswith(NOT_SENT))
+    if unsent and not run.is_virtual:
         said.append(
             f"{unsent:,} of the refused requests were never sent, because too many others were "
             "waiting. How many depends on this host's speed."
@@ -60,9 +70,9 @@ def notices(run: ScenarioRun) -> list[str]:
 
 def summary(run: ScenarioRun) -> str:
     keys = sum((load.keys for load in run.loads.values()), Counter())
-    refused = sum(len(load.refusals) for load in run.loads.values())
+    refused, clock = run.totals.refused, " on a virtual clock" * run.is_virtual
     others = "".join(f" {n:,}: {verdict}." for verdict, n in keys.items() if verdict != "equal")
-    span = f"{'In' if run.complete else 'Interrupted after'} {run.seconds:.0f} s"
+    span = f"{'In' if run.complete else 'Interrupted after'} {_span(run.seconds)}{clock}"
     return (
         f"{span}, {keys.total():,} keys were issued and {refused:,} requests were refused. "
         f"{keys['equal']:,} keys were fetched once, equal at both ends.{others}"
@@ -83,84 +93,91 @@ def _sections(run: ScenarioRun) -> Iterator[Section]:
         ]
         header = ["", "Event", "", "From, s", "Until, s"]
         yield Section("Events", [Table("The plots mark them by number", header, rows, 3)])
-    header = [
-        "Load",
-        "Served",
-        "Refused",
-        "Longest outage, s",
-        "Median wait, ms",
-        "Longest, ms",
-        "Faulty keys",
-    ]
-    rows = [[name, *_figures(load, run.seconds)] for name, load in run.loads.items()]
-    reasons = [
-        [name, reason, f"{count:,}"]
-        for name, load in run.loads.items()
-        for reason, count in _reasons(load)
-    ]
-    yield Section(
-        "What applications felt",
-        [
-            Table(
-                "Requests. An outage runs from a refusal to the next key. The waits include this "
-                "machine's own work, and grow with its load.",
-                header,
-                rows,
-            ),
-            *(_requests(run, name, load) for name, load in run.loads.items()),
-            Table("Why they were refused", ["Load", "Reason", "Requests"], reasons, 2)
-            if reasons
-            else None,
-        ],
-    )
+    yield Section("What applications felt", [*_requests_tables_and_plots(run)])
     if run.samples:
-        yield Section("Routes", [_routes(run), *_never_relayed(run)])
+        if run.samples[0].routes:
+            yield Section("Routes", [_routes(run), *_never_relayed(run)])
         yield _pools(run)
 
 
-def _reasons(load: LoadResult) -> list[tuple[str, int]]:
-    common = Counter(reason for _, reason in load.refusals).most_common(_MOST_REASONS)
-    rest = len(load.refusals) - sum(count for _, count in common)
-    return common + [("other reasons, which are in results.json", rest)] * bool(rest)
+def _requests_tables_and_plots(run: ScenarioRun) -> Iterator[Table | Plot]:
+    loads, is_many = run.loads, len(run.loads) > _MOST_LOADS_PLOTTED
+    if is_many:
+        loads = dict(sorted(loads.items(), key=lambda item: item[1].share_served))
+        yield _requests(run, f"All {len(loads):,} loads together", [*loads.values()])
+    header = ["Load", "Served", "Refused", "Longest outage, s", "Median wait, ms", "Longest, ms"]
+    waits = (
+        "Only a classical delay or a lack of key makes a request wait."
+        if run.is_virtual
+        else "The waits include this machine's own work, and grow with its load."
+    )
+    yield Table(
+        f"Requests{', the least served first' * is_many}. "
+        f"An outage runs from a refusal to the next key. {waits}",
+        [*header, "Faulty keys"],
+        [[name, *_figures(load)] for name, load in loads.items()],
+    )
+    for name, load in [*loads.items()][: _WORST_LOADS_PLOTTED if is_many else None]:
+        if load.refused or not is_many:
+            yield _requests(run, f"{name}: from {load.master} to {load.slave}", [load])
+    by_load = {"all": sum((load.reasons for load in loads.values()), Counter())} if is_many else {}
+    by_load = by_load or {name: load.reasons for name, load in loads.items()}
+    rows = [[name, why, f"{n:,}"] for name, all_ in by_load.items() for why, n in _commonest(all_)]
+    if rows:
+        yield Table("Why they were refused", ["Load", "Reason", "Requests"], rows, 2)
+
+
+def _commonest(reasons: Counter[str]) -> list[tuple[str, int]]:
+    common = [pair for pair in reasons.most_common(_MOST_REASONS) if pair[0] != OTHER_REASONS]
+    rest = reasons.total() - sum(count for _, count in common)
+    return common + [(OTHER_REASONS, rest)] * bool(rest)
 
 
 def _never_relayed(run: ScenarioRun) -> Iterator[str]:
     for name, load in run.loads.items():
-        if load.refusals and not any(sample.routes[name] for sample in run.samples):
-            served, asked = len(load.served_at), len(load.served_at) + len(load.refusals)
+        if load.refused and not any(sample.routes[name] for sample in run.samples):
             yield (
-                f"No relayed route was seen for {name}, which had {served:,} of its {asked:,} "
-                "requests served."
+                f"No relayed route was seen for {name}, which had {load.served:,} of its "
+                f"{load.served + load.refused:,} requests served."
             )
 
 
-def _figures(load: LoadResult, end: float) -> list[str]:
-    waits = [1e3 * seconds for seconds in load.wait_seconds]
+def _figures(load: LoadResult) -> list[str]:
+    waits = (load.median_wait_s, load.longest_wait_s)
     return [
-        f"{len(load.served_at):,}",
-        f"{len(load.refusals):,}",
-        f"{load.longest_outage(end):.1f}",
-        *(number(pick(waits)) if waits else NOTHING for pick in (statistics.median, max)),
+        f"{load.served:,}",
+        f"{load.refused:,}",
+        f"{load.longest_outage_s:,.1f}",
+        *(NOTHING if wait is None else number(1e3 * wait) for wait in waits),
         f"{sum(load.keys[verdict] for verdict in VIOLATIONS):,}",
     ]
 
 
-def _requests(run: ScenarioRun, name: str, load: LoadResult) -> Plot:
-    width = max(1, math.ceil(run.seconds / 120))
-    edges = [width * step for step in range(max(1, round(run.seconds / width)) + 1)]
+def _requests(run: ScenarioRun, caption: str, loads: Sequence[LoadResult]) -> Plot:
+    served, refused = (
+        np.sum([getattr(load, f"{kind}_by_interval") for load in loads], axis=0)
+        for kind in ("served", "refused")
+    )
+    # Enough intervals go into a bar that a slow, regular load does not look like a comb.
+    busy = max(1, math.ceil(run.seconds / run.interval_s))
+    step = min(busy, math.ceil(4 * busy / max(1, served.sum() + refused.sum())))
+    starts = np.arange(0, min(busy, len(served)), step)
+    edges = np.append(starts * run.interval_s, max(run.seconds, 1e-3))
+    is_slow = served.sum() + refused.sum() < run.seconds
+    widths = np.maximum(np.diff(edges), run.interval_s) / (60 if is_slow else 1)
     with plots.drawing(height=2.2) as (axes, svg):
-        below = [0.0] * (len(edges) - 1)
-        for label, times, colour in (
-            ("served", load.served_at, _SERVED),
-            ("refused", [at for at, _ in load.refusals], _REFUSED),
-        ):
-            counts = Counter(int(at // width) for at in times)
-            above = [low + counts[step] / width for step, low in enumerate(below)]
+        below = 0 * widths
+        for label, counts, colour in (("served", served, _SERVED), ("refused", refused, _REFUSED)):
+            above = below + np.add.reduceat(counts, starts) / widths
             axes.stairs(above, edges, baseline=below, fill=True, color=colour, label=label)
             below = above
-        axes.set_ylabel("Requests a second")
+        axes.set_ylabel(f"Requests a {'minute' if is_slow else 'second'}")
         _finish(axes, run, legend=True)
-    return Plot(f"{name}: from {load.master} to {load.slave}", svg[0], plots.exporter(axes))
+    return Plot(caption, svg[0], plots.exporter(axes))
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 600 else duration(round(seconds))
 
 
 def _routes(run: ScenarioRun) -> Plot | None:
@@ -226,7 +243,7 @@ def _pools(run: ScenarioRun) -> Section:
         "Pools",
         [
             f"Some pools held less than the largest request at one end: {listed(short)}."
-            if short and any(load.refusals for load in run.loads.values())
+            if short and run.totals.refused
             else None,
             Plot(f"The pool of {which}, at the end that has less", svg[0], plots.exporter(axes)),
             Table(
@@ -257,6 +274,13 @@ def _finish(axes: Any, run: ScenarioRun, *, legend: bool) -> None:
         )
         axes.text(event.at_s, 1.02, index, transform=axes.get_xaxis_transform(), ha="center")
     axes.set(xlabel="Time, s", xlim=(0, run.seconds))
+    if run.seconds >= 600:
+        unit, size = ("min", 60) if run.seconds <= 7200 else ("h", 3600)
+        ticks = MaxNLocator(8, steps=[1, 1.2, 2, 2.4, 3, 6, 10], integer=True)
+        first, second, *_ = ticks.tick_values(0, run.seconds / size)
+        axes.xaxis.set_major_locator(MultipleLocator((second - first) * size))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: f"{at / size:g}"))
+        axes.set_xlabel(f"Time, {unit}")
     # The same margins everywhere, so that the plots' times line up.
     figure, height = axes.figure, axes.figure.get_figheight()
     figure.set_layout_engine(None)

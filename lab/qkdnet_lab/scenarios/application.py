@@ -1,14 +1,10 @@
 """One load: an application that asks for keys on a schedule, and checks every one of them."""
 
 import asyncio
-import hashlib
 import math
-import re
-import time
 from collections.abc import Callable
 
 from qkdnet_client import (
-    AsyncKeyClient,
     BadRequest,
     Key,
     KeyNotFound,
@@ -18,45 +14,64 @@ from qkdnet_client import (
     OutcomeUnknown,
 )
 from qkdnet_lab.scenarios.definition import Load
-from qkdnet_lab.scenarios.results import NOT_SENT, LoadResult, Verdict
+from qkdnet_lab.scenarios.recording import RecentKeys, Recorder
+from qkdnet_lab.scenarios.results import NOT_SENT, Verdict
+from qkdnet_lab.scenarios.stage import KeyCalls
+from qkdnet_service.waiting import wait_for_event
 
 _MOST_REQUESTS_AT_ONCE = 64
 _MOST_FETCHES_AT_ONCE = 16
+_MOST_UNFETCHED = 10_000  # requests whose slave's node is away
 _FETCHES_TO_A_REPEAT = 10  # about one in this many is tried again, and must be refused
+_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 10.0
 
 
 class Application:
-    """`seen` is shared by all loads, and holds a hash of every key so far."""
+    """`lead` is how far it starts into the time between two requests, as a share of that."""
 
     def __init__(
         self,
         load: Load,
-        ends: tuple[AsyncKeyClient, AsyncKeyClient],
+        ends: tuple[KeyCalls, KeyCalls],
         now: Callable[[], float],
-        seen: set[bytes],
+        recorder: Recorder,
+        seen: RecentKeys,
+        lead: float = 1.0,
     ) -> None:
-        self._load, (self._near, self._far), self._now, self._seen = load, ends, now, seen
-        self.rate = load.requests_per_second
-        self.result = LoadResult(master=load.master, slave=load.slave)
-        self.gives_up_at = math.inf
-        self._is_stopping, self._asking = False, 0
+        self._load, (self._near, self._far), self._now = load, ends, now
+        self._recorder, self._seen = recorder, seen
+        self._rate, self._owed, self._owed_at = load.rate, lead if load.rate else 0.0, 0.0
+        self._changed = asyncio.Event()
+        self._gives_up_at = math.inf
+        self._asking = self._unfetched = 0
         self._fetching = asyncio.Semaphore(_MOST_FETCHES_AT_ONCE)
+        self.key_lifetime = math.inf  # the least that the network promises
 
-    async def run(self) -> None:
+    async def run(self, until: float) -> None:
         """Requests keep their schedule, however slow the answers are."""
         async with asyncio.TaskGroup() as group:
-            owed, last = 1.0 if self.rate else 0.0, self._now()
-            while not self._is_stopping:
-                now = self._now()
-                due, owed = divmod(owed + self.rate * (now - last), 1)
-                last = now
+            while self._gives_up_at == math.inf and self._now() < until:
+                self._changed.clear()
+                self._add_up_what_is_owed()
+                due, self._owed = divmod(self._owed, 1)
                 for _ in range(int(due)):
                     group.create_task(self._request())
-                await asyncio.sleep(min(0.1, max(0.005, (1 - owed) / (self.rate or 1e-9))))
+                pause = max(0.002, (1 - self._owed) / self._rate) if self._rate else None
+                await wait_for_event(self._changed, pause)
+
+    def set_rate(self, rate: float) -> None:
+        self._add_up_what_is_owed()
+        self._rate = rate
+        self._changed.set()
 
     def stop(self, patience: float) -> None:
         """Keys that were issued are still fetched, for up to `patience` seconds."""
-        self._is_stopping, self.gives_up_at = True, time.monotonic() + patience
+        self._gives_up_at = self._now() + patience
+        self._changed.set()
+
+    def _add_up_what_is_owed(self) -> None:
+        now = self._now()
+        self._owed, self._owed_at = self._owed + self._rate * (now - self._owed_at), now
 
     async def _request(self) -> None:
         load, asked_at = self._load, self._now()
@@ -64,6 +79,8 @@ class Application:
             return self._refused(
                 f"{NOT_SENT}: {_MOST_REQUESTS_AT_ONCE} requests await their answer"
             )
+        if self._unfetched >= _MOST_UNFETCHED:
+            return self._refused(f"{_MOST_UNFETCHED:,} earlier requests' keys await the slave")
         self._asking += 1
         try:
             keys = await self._near.get_keys(
@@ -72,31 +89,35 @@ class Application:
         except (KmeUnreachable, OutcomeUnknown):
             return self._refused("the master's node does not answer")
         except KeyServiceError as refusal:
-            return self._refused(_in_general(str(refusal)))
+            return self._refused(str(refusal))
         finally:
             self._asking -= 1
-        self.result.served_at.append(round(self._now(), 3))
-        self.result.wait_seconds.append(round(self._now() - asked_at, 4))
+        self._recorder.served(self._now(), self._now() - asked_at, len(keys) * load.key_bits)
+        is_retried = self._recorder.result.served % _FETCHES_TO_A_REPEAT == 1
+        self._unfetched += 1
         async with self._fetching:
-            self.result.keys.update(await self._verdicts(keys))
+            self._recorder.result.keys.update(await self._verdicts(keys, asked_at, is_retried))
+        self._unfetched -= 1
         return None
 
-    async def _verdicts(self, keys: list[Key]) -> list[Verdict]:
-        may_have_gone = False
-        while time.monotonic() < self.gives_up_at:
+    async def _verdicts(self, keys: list[Key], asked_at: float, is_retried: bool) -> list[Verdict]:
+        may_have_gone, pause = False, _RETRY_SECONDS
+        while self._now() < self._gives_up_at:
             try:
                 fetched = await self._far.fetch_keys(self._load.master, [key.id for key in keys])
-                is_retried = len(self.result.served_at) % _FETCHES_TO_A_REPEAT == 1
                 if is_retried and await self._comes_again(keys):
                     return ["repeated"] * len(keys)
                 return [self._verdict(*pair) for pair in zip(keys, fetched, strict=True)]
             except KeyNotFound:
+                if self._now() > asked_at + self.key_lifetime:
+                    return ["expired"] * len(keys)
                 return ["reply lost" if may_have_gone else "missing"] * len(keys)
             except (BadRequest, NotAuthorised):
                 return ["missing"] * len(keys)
             except KeyServiceError as error:
                 may_have_gone |= isinstance(error, OutcomeUnknown)
-                await asyncio.sleep(0.25)
+                await asyncio.sleep(pause)
+                pause = min(1.1 * pause, _LONGEST_RETRY_SECONDS)
         return ["unreachable"] * len(keys)
 
     async def _comes_again(self, keys: list[Key]) -> bool:
@@ -106,18 +127,9 @@ class Application:
             return False
 
     def _verdict(self, drawn: Key, fetched: Key) -> Verdict:
-        digest = hashlib.blake2b(drawn.value, digest_size=16).digest()
-        if digest in self._seen:
+        if self._seen.is_repeated(drawn.value):
             return "repeated"
-        self._seen.add(digest)
         return "equal" if drawn.value == fetched.value else "different"
 
     def _refused(self, reason: str) -> None:
-        self.result.refusals.append((round(self._now(), 3), reason))
-
-
-def _in_general(reason: str) -> str:
-    """Without the amounts, which would make every refusal a kind of its own."""
-    reason = re.sub(r" \(\d+ bits\)|: \d+ bits asked, \d+ in the pool", "", reason)
-    head, _, causes = reason.partition(": ")
-    return ": ".join(filter(None, [head, "; ".join(sorted(set(causes.split("; "))))]))
+        self._recorder.refused(self._now(), reason)

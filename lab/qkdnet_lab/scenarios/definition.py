@@ -1,11 +1,13 @@
 """A scenario as its file describes it. docs/scenarios.md explains each setting."""
 
+import math
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from qkdnet_core.settings.fields import (
+    AnyCase,
     FieldProblem,
     Name,
     Real,
@@ -18,17 +20,20 @@ from qkdnet_core.settings.fields import (
 )
 from qkdnet_core.settings.model import Changes, Link, Network, check_usable, merged, patched
 from qkdnet_core.settings.model.changes import as_understood
-from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
+from qkdnet_core.settings.model.demand import Demand, KeyBits
 from qkdnet_core.settings.model.hardware import IDENTITY
+from qkdnet_core.settings.model.network import sae_pair
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_core.settings.problems import explain
 from qkdnet_core.settings.reading import SettingsFile
 from qkdnet_core.settings.thousands_points import beyond_doubt, refuse_if_in_doubt
 from qkdnet_kms.etsi014_formats import MAX_KEYS_PER_REQUEST
 
-_MOST_SECONDS, _MOST_RATE = 3600, 1000
+_MOST_SECONDS, _MOST_RATE, _MOST_LOADS = 7 * 86_400, 1000, 1000
 Seconds = Annotated[Real, Field(ge=0, le=_MOST_SECONDS)]
 Rate = Annotated[Real, Field(ge=0, le=_MOST_RATE), beyond_doubt(_MOST_RATE)]
+Every = Annotated[Real, Field(ge=1 / _MOST_RATE, le=_MOST_SECONDS), beyond_doubt(is_fine=True)]
+Share = Annotated[Real, Field(ge=0, le=1)]
 
 
 class Load(Settings):
@@ -37,12 +42,26 @@ class Load(Settings):
     master: Name = Field(description="The SAE that draws each key.")
     slave: Name = Field(description="The SAE that fetches it.")
     requests_per_second: Rate = Field(default=10.0, description="How often the master asks.")
+    every_s: Every | None = Field(
+        default=None, description="The time between requests, in place of requests_per_second."
+    )
     keys_per_request: Whole = Field(
         default=1, ge=1, le=MAX_KEYS_PER_REQUEST, description="How many keys it asks for at once."
     )
-    key_bits: Whole = Field(
-        default=256, ge=MIN_KEY_BITS, le=MAX_KEY_BITS, multiple_of=8, description="Each key's size."
+    key_bits: KeyBits = 256
+    required_share: Share = Field(
+        default=0.0, description="The run fails if a smaller share of its requests is served."
     )
+
+    @property
+    def rate(self) -> float:
+        return 1 / self.every_s if self.every_s else self.requests_per_second
+
+    @model_validator(mode="after")
+    def _has_one_rate(self) -> Self:
+        if self.every_s and "requests_per_second" in self.model_fields_set:
+            raise FieldProblem(["every_s"], "takes the place of requests_per_second; remove one")
+        return self
 
 
 class Event(Settings):
@@ -61,6 +80,11 @@ class Event(Settings):
     )
     load: Name | None = Field(default=None, description="The load whose rate changes.")
     requests_per_second: Rate | None = Field(default=None, description="That load's new rate.")
+    every_s: Every | None = Field(default=None, description="Or its new time between requests.")
+
+    @property
+    def rate(self) -> float:
+        return 1 / self.every_s if self.every_s else self.requests_per_second or 0.0
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
@@ -68,13 +92,16 @@ class Event(Settings):
             raise FieldProblem([], "needs exactly one of `link`, `kill` and `load`")
         if bool(self.link) != bool(self.set):
             raise FieldProblem(["set"], "goes with `link`, as in `set: {fault: fibre-cut}`")
-        if bool(self.load) != (self.requests_per_second is not None):
-            raise FieldProblem(["requests_per_second"], "goes with `load`")
+        if bool(self.load) != (self.requests_per_second is not None) + bool(self.every_s):
+            field = "every_s" if self.every_s else "requests_per_second"
+            raise FieldProblem([field], "goes with `load`, which needs exactly one new rate")
         return self
 
     def __str__(self) -> str:
         if self.kill:
             return f"{self.kill} is killed"
+        if self.every_s:
+            return f"{self.load} makes a request every {self.every_s:g} s"
         if self.load:
             return f"{self.load} makes {self.requests_per_second:g} requests a second"
         return f"{self.link}: {_words(self.set)}"
@@ -89,7 +116,15 @@ class Scenario(Settings):
         description="How long it runs."
     )
     load: dict[Name, Load] = Field(
-        min_length=1, max_length=20, description="The applications, by a name of your choice."
+        default_factory=dict,
+        max_length=_MOST_LOADS,
+        description="The applications, by a name of your choice. Default: the network's demands.",
+    )
+    pools: Annotated[Literal["as-found", "full"], AnyCase] = Field(
+        default="as-found", description="With full, it begins with full pools."
+    )
+    required_share: Share = Field(
+        default=0.0, description="The run fails if a smaller share of all requests is served."
     )
     events: tuple[Event, ...] = Field(default=(), max_length=200, description="What happens when.")
 
@@ -110,25 +145,39 @@ class Scenario(Settings):
 def checked(file: SettingsFile, network: Network) -> Scenario:
     """With names and values as the network has them. Raises `SettingsError`, naming the line."""
     scenario = file.validated(Scenario)
-    saes = [sae for node in network.nodes.values() for sae in node.saes]
+    saes = network.homes
     links = {link.id: link for link in network.links}
     events = dict(enumerate(scenario.events))
     try:
-        loads = {name: _load(["load", name], load, saes) for name, load in scenario.load.items()}
+        loads = {
+            name: load.model_copy(update=sae_pair(["load", name], load.master, load.slave, saes))
+            for name, load in scenario.load.items()
+        } or _loads_of(network.demands)
+        scenario = scenario.model_copy(update={"load": loads})
         for number, event in sorted(events.items(), key=lambda pair: pair[1].at_s):
             events[number] = _event(["events", number], event, scenario, network, links)
     except FieldProblem as problem:
         raise file.error(problem.path, str(problem)) from None
-    given = {"load": loads, "events": tuple(events.values())} if events else {"load": loads}
-    return scenario.model_copy(update=given)
+    return scenario.model_copy(update={"events": tuple(events.values())} if events else {})
 
 
-def _load(path: list[str | int], load: Load, saes: list[str]) -> Load:
-    master = _known([*path, "master"], load.master, saes, "is no SAE")
-    slave = _known([*path, "slave"], load.slave, saes, "is no SAE")
-    if master == slave:
-        raise FieldProblem([*path, "slave"], "is the master too; name another SAE")
-    return load.model_copy(update={"master": master, "slave": slave})
+def _loads_of(demands: tuple[Demand, ...]) -> dict[str, Load]:
+    """Each is named as in `enc-1 to hub`, and asks for one key at a time if it can."""
+    if not 1 <= len(demands) <= _MOST_LOADS:
+        remedy = f"give the network from 1 to {_MOST_LOADS:,} `demands`"
+        raise FieldProblem(["load"], f"is missing; add it, or {remedy}")
+    loads: dict[str, Load] = {}
+    for demand in demands:
+        keys_a_second = demand.rate_bps / demand.key_bits
+        name, count = f"{demand.master} to {demand.slave}", math.ceil(keys_a_second / _MOST_RATE)
+        if count > MAX_KEYS_PER_REQUEST:
+            raise FieldProblem(["load"], f"the demand {name} is more than one load can ask")
+        loads[f"{name} {len(loads) + 1}" if name in loads else name] = Load(
+            **demand.model_dump(include={"master", "slave", "key_bits"}),
+            every_s=min(_MOST_SECONDS, demand.every_s or count / keys_a_second),
+            keys_per_request=count,
+        )
+    return loads
 
 
 def _event(

@@ -65,8 +65,12 @@ def _losses(samples: Sequence[Sample], link: str) -> list[_Loss]:
 
 def _windows(losses: Sequence[_Loss]) -> Iterator[_Loss]:
     window: deque[_Loss] = deque()
+    earlier = 0.0
     for loss in losses:
         window.append(loss)
         while window[0].at < loss.at - _WINDOW_SECONDS:
             window.popleft()
-        yield _Loss(loss.at, sum(w.to_host for w in window), sum(w.to_delay for w in window))
+        # In a long run the samples are further apart than a window.
+        share = min(1.0, _WINDOW_SECONDS / max(loss.at - earlier, 1e-9))
+        yield _Loss(loss.at, *(share * sum(w[part] for w in window) for part in (1, 2)))
+        earlier = loss.at

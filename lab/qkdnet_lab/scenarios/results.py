@@ -1,20 +1,24 @@
 """What a scenario's run saw, as results.json holds it. Times are seconds from its start."""
 
-import itertools
 from collections import Counter
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, computed_field
 
 from qkdnet_lab.spreadsheets import csv_text
 
-Verdict = Literal["equal", "different", "repeated", "missing", "reply lost", "unreachable"]
+Verdict = Literal[
+    "equal", "different", "repeated", "missing", "expired", "reply lost", "unreachable"
+]
 NOT_SENT = "not sent"
 VIOLATIONS: tuple[Verdict, ...] = ("different", "repeated", "missing", "unreachable")
 
 
 class LoadResult(BaseModel):
-    """`keys` counts each issued key by what its slave got. `refusals` are (time, reason)."""
+    """`keys` counts each issued key by what its slave got. `refusals` are (time, reason).
+
+    The first three lists are empty in a run that does not keep every request.
+    """
 
     master: str
     slave: str
@@ -22,13 +26,26 @@ class LoadResult(BaseModel):
     wait_seconds: list[float] = []
     refusals: list[tuple[float, str]] = []
     keys: Counter[Verdict] = Counter()
+    served: int = Field(default_factory=lambda given: len(given["served_at"]))
+    refused: int = Field(default_factory=lambda given: len(given["refusals"]))
+    served_bits: int = 0
+    served_by_interval: list[int] = []
+    refused_by_interval: list[int] = []
+    reasons: Counter[str] = Counter()
+    longest_outage_s: float = 0.0  # from a refused request to the next one that was served
+    median_wait_s: float | None = None
+    longest_wait_s: float | None = None
 
-    def longest_outage(self, end: float) -> float:
-        """The longest time from a refused request to the next one that was served."""
-        times = [(at, False) for at, _ in self.refusals] + [(at, True) for at in self.served_at]
-        runs = [next(run) for _, run in itertools.groupby(sorted(times), lambda pair: pair[1])]
-        pairs = itertools.pairwise([*runs, (end, True)])
-        return max((later - at for (at, served), (later, _) in pairs if not served), default=0.0)
+    @property
+    def share_served(self) -> float:
+        return self.served / (self.served + self.refused) if self.refused else 1.0
+
+
+class Totals(BaseModel):
+    requests: int
+    served: int
+    refused: int
+    served_bits: int
 
 
 class LinkSample(BaseModel):
@@ -59,7 +76,12 @@ class PlayedEvent(BaseModel):
 class ScenarioRun(BaseModel):
     version: Literal[1] = 1
     title: str
-    started_at: float
+    started_at: float | None  # None in a virtual run, whose results follow from its seed alone
+    seed: int | None = None
+    keeps_every_request: bool = True
+    interval_s: float = 1.0
+    shortfalls: list[str] = []  # of each required share that was not served
+    left_out: list[str] = []  # what a virtual run did not count
     seconds: float = 0.0
     complete: bool = False
     void: list[str] = []  # the signs that the host was too slow for the figures to hold
@@ -67,6 +89,19 @@ class ScenarioRun(BaseModel):
     events: list[PlayedEvent] = []
     loads: dict[str, LoadResult]
     samples: list[Sample] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def totals(self) -> Totals:
+        served, refused, bits = (
+            sum(getattr(load, field) for load in self.loads.values())
+            for field in ("served", "refused", "served_bits")
+        )
+        return Totals(requests=served + refused, served=served, refused=refused, served_bits=bits)
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.seed is not None
 
     @property
     def violations(self) -> int:

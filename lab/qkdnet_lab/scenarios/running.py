@@ -5,14 +5,17 @@ import contextlib
 from pathlib import Path
 
 from qkdnet_core.auth.catalog import PRE_SHARED_KEY
-from qkdnet_core.settings.model import Link, Network, Node
+from qkdnet_core.settings.model import Link, Network, Node, Relay
+from qkdnet_deploy.applied import applied_network
 from qkdnet_deploy.endpoints import running_endpoints
 from qkdnet_deploy.manager_client import ManagerClient, ManagerError
 from qkdnet_deploy.running import RunningNetwork, local_network
 from qkdnet_deploy.user import User
+from qkdnet_lab.planning.progress import progress_bar
 from qkdnet_lab.reports.scenario import report
 from qkdnet_lab.results_folder import set_earlier_results_aside, write_report, write_result
 from qkdnet_lab.scenarios.definition import checked
+from qkdnet_lab.scenarios.live import LiveStage
 from qkdnet_lab.scenarios.player import Player
 from qkdnet_lab.scenarios.results import ScenarioRun, samples_csv
 from qkdnet_service.config import StateError
@@ -34,8 +37,29 @@ def run_scenario(path: Path, where: Network | Path, out: Path, user: User) -> Sc
         network = asyncio.run(_live_settings(live))
         scenario = checked(file, network)
         out.mkdir(parents=True, exist_ok=True)
-        set_earlier_results_aside(out, user)
-        run = asyncio.run(Player(scenario, network, live, user).play())
+
+        async def play() -> ScenarioRun:
+            async with LiveStage(live, user) as stage:
+                return await Player(scenario, network, stage, user).play()
+
+        run = asyncio.run(play())
+    return _saved(run, out, user)
+
+
+def run_virtual_scenario(
+    path: Path, network: Network, seed: int, out: Path, user: User
+) -> ScenarioRun:
+    from qkdnet_lab.virtual.playing import play_virtually  # only this needs the nodes' code
+
+    scenario = checked(read_settings(path), network)
+    out.mkdir(parents=True, exist_ok=True)
+    with progress_bar("Running on a virtual clock") as progress:
+        run = play_virtually(scenario, network, seed, user, progress)
+    return _saved(run, out, user)
+
+
+def _saved(run: ScenarioRun, out: Path, user: User) -> ScenarioRun:
+    set_earlier_results_aside(out, user)
     write_result(out / "results.json", run.model_dump_json())
     write_result(out / "samples.csv", samples_csv(run))
     write_report(out, report(run))
@@ -48,10 +72,12 @@ async def _live_settings(live: RunningNetwork) -> Network:
             links, methods = await manager.get("links"), await manager.get("methods")
     except ManagerError:
         raise StateError(f"the manager of {live.state} does not answer; is it running?") from None
-    nodes = running_endpoints(live.state).nodes
+    nodes, applied = running_endpoints(live.state).nodes, applied_network(live.state)
     # Not validated as a file is: a live link may have been changed into one that cannot run.
     return Network.model_construct(
         nodes={name: Node(saes=tuple(node.saes)) for name, node in nodes.items()},
         links=tuple(Link.model_validate(link["chosen"]) for link in links),
         pre_shared_keys=PRE_SHARED_KEY in methods,
+        demands=applied.demands if applied else (),
+        relay=applied.relay if applied else Relay(),
     )

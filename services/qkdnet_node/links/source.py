@@ -1,19 +1,32 @@
 """A link as a source of key: its rounds fill a pool, and the pool also pays for relays."""
 
 import asyncio
+from typing import Protocol
 
 from qkdnet_core.settings.model import Link, PoolLimits
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_node.links.end import LinkEnd
 from qkdnet_node.links.receiving import ReceivingLink
-from qkdnet_node.links.sending import SendingLink
 from qkdnet_node.mesh.neighbour import RelayLink
+
+
+class LinkSender(Protocol):
+    """What runs a link's rounds at its sending end."""
+
+    async def run(self) -> None: ...
+
+    def start_over(self, old: Link) -> None:
+        """After the link's settings have changed."""
+
+    def is_producing(self) -> bool: ...
+
+    def pressure(self) -> int: ...
 
 
 class LinkSource:
     others_may_read = False
 
-    def __init__(self, end: LinkEnd, rounds: SendingLink | ReceivingLink) -> None:
+    def __init__(self, end: LinkEnd, rounds: LinkSender | ReceivingLink) -> None:
         self._end, self.rounds, self.pool, self.peer = end, rounds, end.pool, end.peer
         self.for_relay = RelayLink(end.link, end.pool)
         if not isinstance(rounds, ReceivingLink):

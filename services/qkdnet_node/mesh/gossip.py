@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -54,13 +55,23 @@ class Gossip:
         self.topology = Topology(name, lambda node: not directory.is_revoked(node))
         self.incarnation = runtime.randomness(8)
         self.on_restart: Callable[[str], None] = lambda node: None
+        # A virtual run knows when something has happened, and saves the looks and beats between.
+        self.until_stirred: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+        self.heartbeat_seconds = 1.0
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._informing.run())
             while True:
-                self._advertise()
+                is_current = self._advertise()
                 await asyncio.sleep(_LOOK_SECONDS)
+                if is_current:
+                    await self.until_stirred()
+
+    def hasten_heartbeats(self) -> None:
+        for contact in self._contacts.values():
+            contact.heard_at = -math.inf
+        self._spread()
 
     def add(self, neighbour: Neighbour) -> None:
         self.neighbours[neighbour.name], self._contacts[neighbour.name] = neighbour, _Contact()
@@ -106,8 +117,11 @@ class Gossip:
                 self.on_restart(advert.origin)
         return ("advert", advert.origin), advert.serial
 
-    def _advertise(self) -> None:
-        """An advert of an earlier life that comes back is outbid, whatever the clock has done."""
+    def _advertise(self) -> bool:
+        """False if a change must wait.
+
+        An advert of an earlier life that comes back is outbid, whatever the clock has done.
+        """
         reaches = {
             name: LinkOffer(
                 stock_class(neighbour.stock_bytes),
@@ -123,12 +137,13 @@ class Gossip:
             too_soon = self._now() - self._advertised_at < _SECONDS_BETWEEN_STOCK_ADVERTS
             is_minor = _but_for_stock(reaches) == _but_for_stock(last.neighbours)
             if reaches == last.neighbours or (is_minor and too_soon):
-                return
+                return reaches == last.neighbours
         serial = max(int(1e9 * self._runtime.time_of_day()), last.serial + 1 if last else 0)
         advert = Advert(self._name, serial, self.incarnation, reaches)
         self._enter(advert, trust.signed(advert, trust.IDENTITY_METHOD, self._identity_key))
         self._advertised_at = self._now()
         self._spread()
+        return True
 
     def _enter(self, advert: Advert, signed: bytes) -> None:
         self.topology.adverts[advert.origin], self._signed_adverts[advert.origin] = advert, signed
@@ -140,7 +155,7 @@ class Gossip:
     async def _keep_informed(self, neighbour: Neighbour) -> None:
         contact = self._contacts[neighbour.name]
         # One end is the more patient, so that the other's heartbeat serves both.
-        patience = 1.0 if self._name < neighbour.name else 1.5
+        patience = self.heartbeat_seconds * (1.0 if self._name < neighbour.name else 1.5)
         while True:
             contact.wake.clear()
             news, serials = self._news_for(contact)

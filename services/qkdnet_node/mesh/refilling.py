@@ -19,7 +19,8 @@ from qkdnet_service.waiting import wait_for_event
 _SECONDS_A_REQUEST_WAITS = 3.0
 _RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.25, 30.0
 _REPORT_SECONDS = 5.0
-_SECONDS_IN_USE = 3.0  # after the last request
+_SECONDS_IN_USE = 3.0  # after the last request, unless requests have been further apart
+_LONGEST_GAP_SECONDS = 600.0
 _MOST_PATHS_TRIED = 6
 _LEAST_TOP_UP_BYTES = 512
 
@@ -34,13 +35,14 @@ class Refiller:
         self._findings, self._use = Findings(self._now), RecentUse(settings)
         self._smallest_refused = 0  # `_problem` is no answer to a smaller request
         self._must_report = True  # the destination frees nothing until it hears what was issued
-        self._report_at, self._asked_at = 0.0, -math.inf
+        self._report_at, self._asked_at, self._usual_gap = 0.0, -math.inf, 0.0
         self._path: Path = ()
         self._problem: str | None = None
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         """From stock, or else once key has been relayed. `Shortage` says why none can be."""
-        self._asked_at, has_waited = self._now(), False
+        gap, self._asked_at, has_waited = self._now() - self._asked_at, self._now(), False
+        self._usual_gap = max(gap, 0.9 * self._usual_gap) if gap < _LONGEST_GAP_SECONDS else 0.0
         deadline = self._asked_at + _SECONDS_A_REQUEST_WAITS
         while not (keys := await self._from_stock(master, slave, count, size)):
             if has_waited and self._pool.awaits_first_sync:
@@ -61,10 +63,10 @@ class Refiller:
         self._wake.set()
 
     def status(self) -> RouteStatus:
-        pool = self._pool.status()
+        pool, patience = self._pool.status(), max(_SECONDS_IN_USE, 1.5 * self._usual_gap)
         return RouteStatus(
             path=list(self._path) if not self._problem else [],
-            in_use=bool(self._waiting or self._asked_at > self._now() - _SECONDS_IN_USE),
+            in_use=bool(self._waiting or self._asked_at > self._now() - patience),
             available_bits=pool.available_bits,
             relayed_bits=pool.deposited_bits,
             reason=self._problem,
