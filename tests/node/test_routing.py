@@ -25,7 +25,7 @@ def topology(links, revoked="", **reaches):
     for node in {end for link in links for end in link}:
         others = [link.replace(node, "") for link in links if node in link]
         said = {other: reaches.get(node + other, HEALTHY) for other in others}
-        view.adverts[node] = Advert(node, 1, b"", {n: r for n, r in said.items() if r})
+        view.enter(Advert(node, 1, b"", {n: r for n, r in said.items() if r}))
     return view
 
 

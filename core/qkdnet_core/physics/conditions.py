@@ -60,3 +60,8 @@ def at(link: H, seconds: float, *, rounded: bool = False) -> H:
 
 def with_device(link: H, **changes: float | None) -> H:
     return link.model_copy(update={"device": link.device.model_copy(update=changes)})
+
+
+def anonymous(link: H) -> H:
+    """So that links which differ in nothing but their place share what is cached."""
+    return link.model_copy(update={"between": ("a", "b"), "name": None})

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from qkdnet_core.physics.conditions import with_device
+from qkdnet_core.physics.conditions import anonymous, with_device
 from qkdnet_core.physics.expectation import expectation
 from qkdnet_core.physics.tuning import expected_secret_bits, tuned_plan
 from qkdnet_core.settings.device import Rating
@@ -17,8 +17,8 @@ _CLOSE_ENOUGH = 0.002
 def fitted_pulse_rate(link: RoundSettings, rating: Rating) -> float:
     """A data sheet is of a bare fibre, with free authentication. Raises `ValueError`."""
     bare = {"extra_loss_db": 0.0, "drift": None, "loss_table": None, "rated": None}
-    anonymous = {"between": ("a", "b"), "name": None, "length_km": 0.0}  # so links share a fit
-    on_bench = with_device(link, **bare).model_copy(update=anonymous | {"loss_db": rating.loss_db})
+    fibre = {"length_km": 0.0, "loss_db": rating.loss_db}
+    on_bench = anonymous(with_device(link, **bare)).model_copy(update=fibre)
     return _fit(on_bench, rating.key_rate_bps)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from qkdnet_core.physics.bisection import last_true
-from qkdnet_core.physics.conditions import at, with_device
+from qkdnet_core.physics.conditions import anonymous, at, with_device
 from qkdnet_core.physics.expectation import expectation
 from qkdnet_core.physics.nelder_mead import maximise
 from qkdnet_core.physics.plan import Plan, Tally
@@ -26,7 +26,7 @@ def tuned_plan(link: RoundSettings, seconds: float = 0.0) -> Plan:
     """The link's own block, with the most key per pulse over the settings that it leaves open."""
     if link.is_study:
         return _study_plan(link.block_bits)
-    return _tune(at(link, seconds, rounded=True), link.block_bits)
+    return _tune(anonymous(at(link, seconds, rounded=True)), link.block_bits)
 
 
 def plan_for_exchange(link: RoundSettings, wanted_bits: int, seconds: float = 0.0) -> Plan | None:

@@ -78,7 +78,10 @@ class Player:
         loads, seen = self._scenario.load, RecentKeys()
         periodic = [name for name, load in loads.items() if load.every_s]
         leads = {name: 1 - place / len(periodic) for place, name in enumerate(periodic)}
-        lifetimes = [self._network.relay.key_ttl_s, *(link.key_ttl_s for link in self._network.links)]
+        lifetimes = [
+            self._network.relay.key_ttl_s,
+            *(link.key_ttl_s for link in self._network.links),
+        ]
         lifetimes += [e.set["key_ttl_s"] for e in self._scenario.events if e.set.get("key_ttl_s")]
         for name, load in loads.items():
             near, far = [await self._stage.calls_of(sae) for sae in (load.master, load.slave)]

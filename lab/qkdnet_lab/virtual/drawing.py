@@ -86,8 +86,7 @@ class RoundDrawer:
         if len(parts) == 1:
             return moment
         return _Moment._make(
-            sum(share * moment[field] for share, moment in parts)
-            for field in range(len(moment))
+            sum(share * moment[field] for share, moment in parts) for field in range(len(moment))
         )
 
     def _now(self, plan: Plan) -> _Moment:

@@ -22,6 +22,7 @@ from qkdnet_node.links.end import LinkEnd
 from qkdnet_node.links.peer_client import PeerClient
 from qkdnet_node.links.planning import next_plan
 from qkdnet_node.links.state import Event, LinkStatus
+from qkdnet_node.mesh.messages import Congestion
 from qkdnet_service.errors import CallFailed
 
 _IDLE_SECONDS, _LONGEST_IDLE_SECONDS = 1.0, 16.0
@@ -78,8 +79,8 @@ class DrawnLink:
     def is_producing(self) -> bool:
         return self.status.is_producing
 
-    def pressure(self) -> int:
-        return self._peer.traffic.pressure
+    def congestion(self) -> Congestion:
+        return self._peer.traffic.congestion
 
     async def prime(self, is_full: bool) -> None:
         """Before the clock begins: a pool has one round's key, or all that it can hold."""
@@ -139,7 +140,7 @@ class DrawnLink:
 
     def _may_hold(self, bits: int, began: float, used_bytes: int) -> bool:
         own, theirs = self._end.pool, self._around.receivers_pool()
-        if not theirs or self.pressure() or self._now() > began + _MOST_SECONDS_HELD:
+        if not theirs or self.congestion().pressure or self._now() > began + _MOST_SECONDS_HELD:
             return False
         stock = min(own.stock(), theirs.stock())
         is_ample = stock >= min(bits, 7 * own.issuer.capacity // 8)

@@ -38,6 +38,7 @@ from qkdnet_node.links.peer_client import PeerClient
 from qkdnet_node.links.planning import next_plan, plan_for_order
 from qkdnet_node.links.sending_round import SendingRound
 from qkdnet_node.links.state import Event, LinkStatus
+from qkdnet_node.mesh.messages import Congestion
 from qkdnet_service.control import RoundOrder, SenderStatus
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.waiting import wait_for_event
@@ -116,8 +117,8 @@ class SendingLink:
         """A link that was failing counts as failing until it has made key again."""
         return self._status.is_producing
 
-    def pressure(self) -> int:
-        return self._peer.traffic.pressure
+    def congestion(self) -> Congestion:
+        return self._peer.traffic.congestion
 
     def status(self) -> SenderStatus:
         is_paced = self._end.link.pace == "realtime" and self._status.state == "running"

@@ -7,6 +7,7 @@ from qkdnet_core.settings.model import Link, PoolLimits
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_node.links.end import LinkEnd
 from qkdnet_node.links.receiving import ReceivingLink
+from qkdnet_node.mesh.messages import Congestion
 from qkdnet_node.mesh.neighbour import RelayLink
 
 
@@ -20,7 +21,7 @@ class LinkSender(Protocol):
 
     def is_producing(self) -> bool: ...
 
-    def pressure(self) -> int: ...
+    def congestion(self) -> Congestion: ...
 
 
 class LinkSource:
@@ -31,7 +32,7 @@ class LinkSource:
         self.for_relay = RelayLink(end.link, end.pool)
         if not isinstance(rounds, ReceivingLink):
             self.for_relay.is_producing = rounds.is_producing
-            self.for_relay.pressure = rounds.pressure
+            self.for_relay.congestion = rounds.congestion
 
     @property
     def link(self) -> Link:

@@ -2,12 +2,13 @@
 
 from qkdnet_kms.pool import Half, Pool
 from qkdnet_node.links.shifting import LEAST_SHIFT_BYTES, MOST_SHIFT_BYTES
-from qkdnet_node.mesh.messages import MOST_PRESSURE
+from qkdnet_node.mesh.messages import MOST_PRESSURE, Congestion
 
 # Use beyond this share of a round's key counts as a debt. It is under 1, or a link that is drained
 # as fast as it is filled would seem at ease (a virtual queue: Gibbens and Kelly 1999).
 _EASY_SHARE = 0.95
 _ROUNDS_A_STEP = 0.5  # of debt, for each step of pressure
+_DEBT_FOR_RUNNING_DRY = 0.5  # its use then says too little of what was wanted
 
 
 class Traffic:
@@ -17,10 +18,7 @@ class Traffic:
         self._recent_use = [0, 0]  # each end's, between the last two looks that showed any
         self._used = self._made = 0  # since the last round that made key
         self._debt = 0.0  # in rounds
-
-    @property
-    def pressure(self) -> int:
-        return int(self._debt / _ROUNDS_A_STEP)
+        self.congestion = Congestion()
 
     def count_round(self, net_bits: int) -> None:
         self._made = min(max(0, net_bits), self._pool.limits.pool_max_bits) // 8
@@ -32,9 +30,7 @@ class Traffic:
             if (used := now.issued - before.issued) > 0:
                 self._recent_use[end], self._used = used, self._used + used
         if made:
-            debt = self._debt + self._used / made - _EASY_SHARE
-            self._debt = min(max(0.0, debt), (MOST_PRESSURE + 0.9) * _ROUNDS_A_STEP)
-            self._used = self._made = 0
+            self._settle_round(made, left_over=sum(half.stock for half in halves) - made)
         self._halves = halves
         return self._shift(halves, 0, made) or -self._shift(halves, 1, made)
 
@@ -46,6 +42,16 @@ class Traffic:
                 own._replace(issued=own.issued + max(0, -to_sender)),
                 peers._replace(issued=peers.issued + max(0, to_sender)),
             )
+
+    def _settle_round(self, made: int, left_over: int) -> None:
+        debt = self._debt + self._used / made - _EASY_SHARE
+        if left_over < made / 4 and self._used > 3 * made / 4:
+            debt += _DEBT_FOR_RUNNING_DRY
+        self._debt = min(max(0.0, debt), (MOST_PRESSURE + 0.9) * _ROUNDS_A_STEP)
+        self._used = self._made = 0
+        pressure = int(self._debt / _ROUNDS_A_STEP)
+        kept = min(1 << made.bit_length() - 1, self._pool.issuer.capacity // 2)
+        self.congestion = Congestion(pressure, kept * bool(pressure))
 
     def _shift(self, halves: tuple[Half, Half], taker: int, made: int) -> int:
         """Towards an end that is about to run out, from what the other does not need."""

@@ -5,11 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from qkdnet_node.mesh.messages import TAG_KEY_BYTES, Failure
-from qkdnet_node.mesh.topology import Hop
+from qkdnet_node.mesh.topology import Hop, Path
 
-Path = tuple[str, ...]
-
-_SECONDS_AVOIDED = {"down": 1.0, "drained": 0.25}
+_SECONDS_AVOIDED = {"down": 1.0, "drained": 0.25, "congested": 2.0}
 _MOST_CAUSES_NAMED = 3
 
 
@@ -39,8 +37,13 @@ class Findings:
         until = self._now() + _SECONDS_AVOIDED.get(failure.kind, 0.0)
         self._avoided[hop] = _Avoided(until, failure.reason)
 
-    def add_narrow(self, path: Path, supplies: Sequence[int]) -> None:
-        supply, until = min(supplies), self._now() + _SECONDS_AVOIDED["drained"]
+    def add_kept(self, hop: Hop) -> None:
+        until = self._now() + _SECONDS_AVOIDED["congested"]
+        self._avoided[hop] = _Avoided(until, "a link keeps its key for shorter routes", supply=0)
+
+    def add_narrow(self, path: Path, supplies: Sequence[int], is_congested: bool) -> None:
+        supply = min(supplies)
+        until = self._now() + _SECONDS_AVOIDED["congested" if is_congested else "drained"]
         place, reason = supplies.index(supply), f"a link has too little key ({8 * supply} bits)"
         self._avoided[path[place], path[place + 1]] = _Avoided(until, reason, supply)
         self._narrow[path] = until, supplies

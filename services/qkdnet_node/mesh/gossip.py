@@ -127,7 +127,7 @@ class Gossip:
                 stock_class(neighbour.stock_bytes),
                 neighbour.is_producing(),
                 neighbour.delay_seconds,
-                neighbour.pressure(),
+                neighbour.congestion(),
             )
             for name, neighbour in self.neighbours.items()
             if self._contacts[name].answers and not neighbour.is_cut
@@ -146,7 +146,8 @@ class Gossip:
         return True
 
     def _enter(self, advert: Advert, signed: bytes) -> None:
-        self.topology.adverts[advert.origin], self._signed_adverts[advert.origin] = advert, signed
+        self.topology.enter(advert)
+        self._signed_adverts[advert.origin] = signed
 
     def _spread(self) -> None:
         for contact in self._contacts.values():

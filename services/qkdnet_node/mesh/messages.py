@@ -15,14 +15,20 @@ SIZE_LIMIT = 4 << 20  # room for the certificates and adverts of 200 nodes
 Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MOST_HOPS + 1)]
 
 
+class Congestion(msgspec.Struct, frozen=True, array_like=True, order=True):
+    """`pressure` is how far a link's use has run ahead of its rounds."""
+
+    pressure: Annotated[int, msgspec.Meta(ge=0, le=MOST_PRESSURE)] = 0
+    kept_bytes: Count = 0  # of each end's stock, which no detour may take
+
+
 class LinkOffer(msgspec.Struct, frozen=True, array_like=True):
     """One direction of a link, as the node that would spend its key sees it."""
 
     stock_bytes: Count  # rounded down to a power of four, so that it seldom changes
     is_producing: bool  # only a link's sender can know that it is not
     delay_seconds: Annotated[float, msgspec.Meta(ge=0, le=60)]
-    # How far its use has run ahead of its rounds. Only the sender knows this too.
-    pressure: Annotated[int, msgspec.Meta(ge=0, le=MOST_PRESSURE)] = 0
+    congestion: Congestion = Congestion()  # only the sender knows this too
 
 
 class Advert(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from qkdnet_core.rounds.faults import CLASSICAL_CUT
 from qkdnet_core.settings.model import Link
 from qkdnet_kms.pool import Pool
-from qkdnet_node.mesh.messages import SIZE_LIMIT
+from qkdnet_node.mesh.messages import SIZE_LIMIT, Congestion
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.runtime import Client
 
@@ -19,7 +19,7 @@ class RelayLink:
     link: Link
     pool: Pool
     is_producing: Callable[[], bool] = lambda: True
-    pressure: Callable[[], int] = lambda: 0
+    congestion: Callable[[], Congestion] = Congestion
     relayed_bits: int = 0  # pads spent on it by this node since it started
 
     @property
@@ -50,9 +50,10 @@ class Neighbour:
     def is_producing(self) -> bool:
         return any(each.is_producing() for each in self._uncut())
 
-    def pressure(self) -> int:
+    def congestion(self) -> Congestion:
         """That of the link which is most at ease."""
-        return min((each.pressure() for each in self._uncut() if each.is_producing()), default=0)
+        working = (each for each in self._uncut() if each.is_producing())
+        return min((each.congestion() for each in working), default=Congestion())
 
     def payer(self, pad_bytes: int) -> RelayLink:
         """The fullest link. One that has stopped making key keeps its stock as a last resort."""

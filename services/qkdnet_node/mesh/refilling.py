@@ -1,6 +1,7 @@
 """Keeps the relayed pool towards one destination as full as its use calls for."""
 
 import asyncio
+import itertools
 import logging
 import math
 import sys
@@ -9,10 +10,11 @@ from qkdnet_core.settings.model import Relay
 from qkdnet_kms.errors import Backlog, Declined, Shortage, TooLarge
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.stores import StoreUnavailable
-from qkdnet_node.mesh.findings import Findings, Path
+from qkdnet_node.mesh.findings import Findings
 from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES
 from qkdnet_node.mesh.origin import Origin, Undelivered
 from qkdnet_node.mesh.stocking import RecentUse
+from qkdnet_node.mesh.topology import Path, most_stock_in_class
 from qkdnet_service.control import RouteStatus
 from qkdnet_service.waiting import wait_for_event
 
@@ -116,7 +118,7 @@ class Refiller:
     def _retry_seconds(self) -> float:
         """A stock that nobody waits for is tried for ever more seldom."""
         idle = self._now() - self._asked_at
-        return _RETRY_SECONDS if idle < _SECONDS_IN_USE else min(idle, _LONGEST_RETRY_SECONDS)
+        return _RETRY_SECONDS if self._waiting else min(1 + idle, _LONGEST_RETRY_SECONDS)
 
     def _shortfall(self, largest_request: float = math.inf) -> int:
         """Nothing until the stock is half gone, so that transfers are few and large."""
@@ -170,13 +172,19 @@ class Refiller:
 
     async def _refill(self, path: Path) -> bool:
         """False if the path has too little key. Then nothing is spent."""
-        supplies = await self._sync(path)
+        reaches, kept = self._origin.topology.along(path), self._kept_from(path)
+        for hop, reach, own in zip(itertools.pairwise(path), reaches, kept, strict=False):
+            if own and most_stock_in_class(reach.stock_bytes) <= own:  # there is no need to ask
+                self._findings.add_kept(hop)
+                return False
+        supplies = await self._sync(path, kept)
         if not self._shortfall():
             return True
         # Pads spent before a drained link would be lost, so the narrowest link is asked first.
         supply, stock = min(supplies, default=sys.maxsize), self._pool.stock()
         if supply < self._least():
-            self._findings.add_narrow(path, supplies)
+            is_congested = any(reach.congestion.pressure for reach in reaches)
+            self._findings.add_narrow(path, supplies, is_congested)
             return False
         # Beyond the requests that this path can meet, it takes at most half, for the links' others.
         due = sum(size for size in self._waiting if size <= stock + supply) - stock
@@ -190,19 +198,27 @@ class Refiller:
         missing = self._least()
         for path, share in shares.items():
             while size := min(share, missing, MOST_BLOCK_BYTES):
-                if min(await self._sync(path), default=0) < size:
+                if min(await self._sync(path, self._kept_from(path)), default=0) < size:
                     break  # others have drawn on it, so the next attempt looks again
                 await self._transfer(path, size)
                 share, missing = share - size, missing - size
         self._findings = Findings(self._now)
 
-    async def _sync(self, path: Path) -> tuple[int, ...]:
+    def _kept_from(self, path: Path) -> list[int]:
+        if not self._shortfall():  # a report spends nothing
+            return [0] * len(path)
+        failed = self._findings.too_narrow_for(0)
+        return self._origin.topology.kept_from(path, self._settings.max_hops, failed)
+
+    async def _sync(self, path: Path, kept: list[int]) -> tuple[int, ...]:
+        """The bytes that each link could carry on this path."""
         self._must_report = False
         try:
-            return await self._origin.sync(path)
+            supplies = await self._origin.sync(path)
         except BaseException:
             self._must_report = True
             raise
+        return tuple(max(0, supply - own) for supply, own in zip(supplies, kept, strict=False))
 
     async def _transfer(self, path: Path, size: int) -> None:
         self._findings.forget_supplies()
