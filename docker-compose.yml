@@ -7,8 +7,8 @@ services:
       network: ${QKDNET_BUILD_NETWORK:-default}
       args: {PYTHON_IMAGE: '${QKDNET_PYTHON_IMAGE:-python:3.11-slim-bookworm}', RUST_IMAGE: '${QKDNET_RUST_IMAGE:-rust:1-bookworm}'}
     pull_policy: build
-    command: [qkdnet, provision, --port, '8400', --seen-as, '${PWD:-.}/.qkdnet-compose']
-    environment: {QKDNET_STRAND_KEYS: '${QKDNET_STRAND_KEYS:-}'}
+    command: [qkdnet, provision, --port, '8400', --seen-as, '${PWD:-.}/.qkdnet-compose', --publish=alice=8401, --publish=bob=8402]
+    environment: {QKDNET_STRAND_KEYS: '${QKDNET_STRAND_KEYS:-}', COMPOSE_PROJECT_NAME: '${COMPOSE_PROJECT_NAME:-}'}
     user: 0:0
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER]
@@ -179,3 +179,4 @@ volumes:
   alice-redis: {}
   bob: {}
   bob-redis: {}
+x-qkdnet: {subnets: 198.18.0.0/15}

@@ -16,7 +16,7 @@ from measuring.load import Load, request
 from measuring.networks import FAST_LINK, Bench, pairs, running
 from measuring.report import Report, table
 from qkdnet_deploy.layout import node_folder
-from qkdnet_deploy.processes.preflight import choose_ports
+from qkdnet_deploy.processes.preflight import reserve_port
 
 TURNS = 5
 SINGLES, BATCHES, BATCH_KEYS = 12_000, 96, 1024
@@ -157,7 +157,7 @@ def _fetch(
 
 @contextlib.contextmanager
 def _bare_route(bench: Bench) -> Iterator[dict[str, Any]]:
-    (port,), folder = choose_ports(0, 1), node_folder(bench.live.state, "a0").path
+    port, folder = reserve_port(), node_folder(bench.live.state, "a0").path
     command = [
         sys.executable,
         str(Path(__file__).with_name("bare_route.py")),

@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
-from qkdnet_deploy.applied import record_applied
 from qkdnet_deploy.endpoints import (
     CA_FILE,
     CRL_FILE,
@@ -18,6 +17,7 @@ from qkdnet_deploy.endpoints import (
     ManagerEndpoint,
     NodeEndpoint,
 )
+from qkdnet_deploy.monitoring.prometheus import write_prometheus_files
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_service.files import write_private
 from qkdnet_service.tls.identity import MONITOR, Identity
@@ -69,7 +69,7 @@ def grant_access(
         },
     )
     publish_crl(authority, folder)
-    record_applied(network, folder)
+    write_prometheus_files(endpoints, folder)
     return endpoints
 
 

@@ -4,12 +4,13 @@ import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from qkdnet_core.auth.credentials import generate_key_pair
 from qkdnet_core.auth.registry import AUTHENTICATORS
 from qkdnet_core.rounds.errors import PluginError
 from qkdnet_core.settings.model import Link, Network
-from qkdnet_deploy.layout import LOOPBACK, Layout, service_folders
+from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder, service_folders
 from qkdnet_deploy.plugin_keys import drop_stale_pairs, try_plugins
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_service.config import (
@@ -21,11 +22,14 @@ from qkdnet_service.config import (
     Peer,
     ServiceConfig,
     ServiceFolder,
+    StateError,
     refuse_newer_files,
 )
 from qkdnet_service.description import Description
 from qkdnet_service.files import write_private
 from qkdnet_service.tls.identity import CHANNEL, MANAGER, Identity, demonstration_sae
+
+_MOST_DEPARTED = 10_000
 
 
 def provision(
@@ -50,19 +54,16 @@ def provision(
         channel_url=layout.channel.url("https"),
         node_urls={name: address.url("https") for name, address in layout.kme.items()},
         pre_shared_keys=network.pre_shared_keys,
+        positions={name: node.position for name, node in network.nodes.items() if node.position},
+        saes={name: node.saes for name, node in network.nodes.items()},
     )
+    homes = _homes(network, earlier_homes(layout.state))
     for identity, folder, config, hosts in (
         (CHANNEL, layout.channel_folder, channel, [layout.channel.host]),
         (MANAGER, layout.manager_folder, manager, []),
     ):
         fill(folder, config, network.links)
         authority.certify(identity, folder.certificate, folder.private_key, hosts)
-
-    nodes = network.nodes.items()
-    homes = Homes(
-        saes={sae: name for name, node in nodes for sae in (*node.saes, demonstration_sae(name))},
-        skip_saes={name: node.skip_sae for name, node in nodes if node.skip_sae},
-    )
 
     def provision_node(name: str) -> None:
         own = layout.manager_folder.demonstration(name)
@@ -80,6 +81,27 @@ def provision(
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         list(threads.map(provision_node, network.nodes))
+
+
+def earlier_homes(state: Path) -> Homes | None:
+    """As the last provisioning had them. None if there was none that could have served a key."""
+    try:
+        first, *_ = ManagerConfig.load(manager_folder(state).config).node_urls
+        return NodeConfig.load(node_folder(state, first).config).homes
+    except StateError:
+        return None
+
+
+def _homes(network: Network, earlier: Homes | None) -> Homes:
+    nodes = network.nodes.items()
+    saes = {sae: name for name, node in nodes for sae in (*node.saes, demonstration_sae(name))}
+    known = earlier.departed | earlier.saes if earlier else {}
+    departed = [(sae, home) for sae, home in known.items() if sae not in saes]
+    return Homes(
+        saes=saes,
+        skip_saes={name: node.skip_sae for name, node in nodes if node.skip_sae},
+        departed=dict(departed[-_MOST_DEPARTED:]),
+    )
 
 
 def enrol(

@@ -4,45 +4,56 @@ import asyncio
 import contextlib
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.layout import node_folder
+from qkdnet_deploy.provisioning import earlier_homes
 from qkdnet_deploy.user import User
 from qkdnet_kms.ledger import Ledger
 from qkdnet_kms.state import PairState
 from qkdnet_kms.stores import Store, StoreUnavailable
-from qkdnet_service.config import ManagerConfig, NodeConfig, NodeKeys, ServiceFolder, StateError
+from qkdnet_service.config import NodeConfig, NodeKeys, StateError
 from qkdnet_service.tls.identity import demonstration_sae
 
 CONSENT = "QKDNET_STRAND_KEYS"
 _MOST_NAMED = 5
 
 
-def confirm_moves(network: Network, state: Path, user: User, *, can_read_stores: bool) -> None:
-    try:
-        nodes = [*ManagerConfig.load(ServiceFolder(state / "manager").config).node_urls]
-        before = NodeConfig.load(node_folder(state, nodes[0]).config).homes.saes
-    except StateError:  # no earlier start, or none that could have served a key
+# From pairs of nodes: the bytes that wait between them, either way. None if it cannot tell.
+CountWaiting = Callable[[set[tuple[str, str]]], int | None]
+
+
+def waiting_in_stores(state: Path) -> CountWaiting:
+    def count(pairs: set[tuple[str, str]]) -> int | None:
+        with contextlib.suppress(StateError, StoreUnavailable):
+            return asyncio.run(_waiting_bytes(state, pairs))
+        return None
+
+    return count
+
+
+def confirm_moves(
+    network: Network, state: Path, user: User, count_waiting: CountWaiting = lambda _: None
+) -> None:
+    if not (before := earlier_homes(state)):
         return
-    moves = _moves(before, nodes, network)
+    nodes = [*dict.fromkeys(before.saes.values())]
+    moves = _moves(before.saes, nodes, network)
     if not moves or os.environ.get(CONSENT) == "1":
         return
-    amount = "Any keys"
-    if can_read_stores:
-        pairs = set(itertools.product(moves.values(), nodes))
-        with contextlib.suppress(StateError, StoreUnavailable):
-            if not (waiting := asyncio.run(_waiting_bytes(state, pairs))):
-                return
-            amount = f"Up to {8 * waiting:,} bits of key"
+    if (waiting := count_waiting(set(itertools.product(moves.values(), nodes)))) == 0:
+        return
+    amount = f"Up to {8 * waiting:,} bits of key" if waiting else "Any keys"
     named = list(moves)
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED} more change"]
     warning = f"{'; '.join(named)}. {amount}, issued and not yet fetched, would be stranded."
-    if not (answer := user.confirm(f"{warning}\nStart anyway?")):
+    if not (answer := user.confirm(f"{warning}\nGo on anyway?")):
         raise StateError(
             f"{warning if answer is None else 'Nothing was changed.'} "
-            f"Start with the earlier file and fetch them first, or set {CONSENT}=1 to go ahead."
+            f"Fetch them first, under the earlier file, or set {CONSENT}=1 to go ahead."
         )
 
 

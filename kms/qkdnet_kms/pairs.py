@@ -10,6 +10,7 @@ from qkdnet_kms.ledger import Ledger, Transaction
 from qkdnet_kms.pool import Pool
 from qkdnet_kms.receipts import Receipts
 from qkdnet_kms.stores import Damaged, Store
+from qkdnet_service.control import KeyPositions
 from qkdnet_service.runtime import Runtime
 
 
@@ -40,6 +41,16 @@ class Pair:
     @property
     def has_key(self) -> bool:
         return bool(self.ledger.state.epochs)
+
+    def positions(self) -> KeyPositions:
+        """With the peer's, they give the key that waits for a slave."""
+        issued = {
+            epoch.id.hex(): pool.issuer.issued(epoch)
+            for pool in self.pools.values()
+            if (epoch := pool.issuer.lane().epoch)
+        }
+        epochs = self.ledger.state.claimable_epochs
+        return KeyPositions(issued=issued, cleared={e.id.hex(): e.in_cleared for e in epochs})
 
     async def sweep(self) -> None:
         await self.sent.sweep()

@@ -52,14 +52,16 @@ class Pool:
         self.reserve = Reserve(ledger, lane)
         self.issuer = Issuer(ledger, lane, lambda: self.limits)
         self._lane = self.issuer.lane
-        self._peers_unmet = 0
+        self._peers_unmet = self._used_bytes = 0
         self._first_sync_due = self.runtime.monotonic() + _SECONDS_TO_FIRST_SYNC
 
     # Serving applications
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         """`count` keys of `size` bytes, or `Shortage` and none."""
-        return await self.issuer.issue(master, slave, count, size)
+        keys = await self.issuer.issue(master, slave, count, size)
+        self._used_bytes += count * size
+        return keys
 
     async def claim(
         self, master: str, slave: str, ids: Sequence[str], neighbours: Collection[str]
@@ -85,6 +87,7 @@ class Pool:
             discarded_bits=8 * lane.discarded,
             expired_bits=8 * lane.expired,
             reserve_bits=min(8 * self.reserve.level, self.limits.auth_reserve_bits),
+            issued_bits=8 * self._used_bytes,
         )
 
     # Being filled

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from qkdnet_kms.errors import OverQuota
@@ -16,7 +17,10 @@ class Quotas:
 
     def __init__(self, rates: Mapping[str, float]) -> None:
         self._rates = rates
-        self._full_at = dict.fromkeys(rates, -math.inf)
+        self._full_at = defaultdict[str, float](lambda: -math.inf)
+
+    def change(self, rates: Mapping[str, float]) -> None:
+        self._rates = rates
 
     @contextlib.contextmanager
     def spending(self, sae: str, bits: int, now: float) -> Iterator[None]:

@@ -17,12 +17,12 @@ async def start(folder: ServiceFolder) -> None:
     config = ManagerConfig.load(folder.config)
     renewal = stop_when_renewed(folder)
     links = Links(folder, config)
-    demonstration = Demonstration(folder, config)
+    demonstration = Demonstration(folder, lambda: links.config.node_urls)
     runner = Runner(links, demonstration.sae, Archive(folder.path / "experiments.db"))
     app = manager_app(links, runner, demonstration, Token(folder, config))
     await serve(
         [Listener(app, config.host, config.port)],
-        background=[renewal, *(service.watch() for service in links.services)],
+        background=[renewal, links.run()],
     )
 
 

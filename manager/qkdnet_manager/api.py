@@ -60,9 +60,10 @@ def manager_app(
         if not (given and token.matches(given.credentials)):
             message = "send `Authorization: Bearer TOKEN`, with the token in the file manager.token"
             raise Refusal(401, message, headers={"WWW-Authenticate": "Bearer"})
+        links.follow_folder()
         await asyncio.gather(*(service.attend() for service in links.services))
 
-    nodes = Nodes(links.nodes)
+    nodes = Nodes(links)
     api = APIRouter(
         prefix="/api",
         dependencies=[Depends(admit)],
@@ -134,6 +135,11 @@ def manager_app(
     async def kill_node(name: str, request: Request) -> None:
         await nodes.kill(name, await read_json(request, Outage))
 
+    @api.get("/pending")
+    async def list_pending() -> list[dict[str, Any]]:
+        """The key that each node has issued for another, which has not been fetched or expired."""
+        return await nodes.pending()
+
     @api.get("/routes")
     async def list_routes() -> list[dict[str, Any]]:
         """One for each pair of nodes whose source has needed a relay since it started."""
@@ -147,7 +153,7 @@ def manager_app(
         return await demonstration.key_between(journey)
 
     app = create_app("qkdnet manager")
-    api.include_router(experiments_router(runner, first_link=links.views()[0]["id"]))
+    api.include_router(experiments_router(runner, first_link=lambda: links.views()[0]["id"]))
     app.include_router(api)
     serve_metrics(app, lambda: link_metrics(links), guards=[Depends(admit)])
     app.mount("/static", StaticFiles(directory=_STATIC))

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,7 +13,7 @@ from qkdnet_core.settings.model import Link
 from qkdnet_kms.errors import NotYours, Revoked, UnknownKey, UnknownSae
 from qkdnet_lab.experiments.measures.interface import Sae
 from qkdnet_service.client import ServiceClient
-from qkdnet_service.config import ManagerConfig, ServiceFolder
+from qkdnet_service.config import ServiceFolder
 from qkdnet_service.errors import (
     CallFailed,
     InvalidRequest,
@@ -44,9 +45,9 @@ class KeyFingerprint(BaseModel):
 
 
 class Demonstration:
-    def __init__(self, folder: ServiceFolder, config: ManagerConfig) -> None:
-        self._folder, self._urls = folder, config.node_urls
-        self._clients: dict[str, ServiceClient] = {}
+    def __init__(self, folder: ServiceFolder, node_urls: Callable[[], dict[str, str]]) -> None:
+        self._folder, self._urls = folder, node_urls
+        self._clients: dict[tuple[str, str], ServiceClient] = {}
 
     async def key(self, link: Link, order: KeyOrder) -> KeyFingerprint:
         if order.node not in link.between:
@@ -80,10 +81,10 @@ class Demonstration:
         folder = self._folder.demonstration(node)
         files = {"cert": folder.certificate, "key": folder.private_key, "ca": folder.authority}
         name = Identity("node", node).server_name
-        return Sae(demonstration_sae(node), {"url": self._urls[node], "kme_name": name, **files})
+        return Sae(demonstration_sae(node), {"url": self._urls()[node], "kme_name": name, **files})
 
     def _client(self, node: str) -> ServiceClient:
-        if node not in self._clients:
+        if (node, url := self._urls()[node]) not in self._clients:
             folder = self._folder.demonstration(node)
-            self._clients[node] = ServiceClient(self._urls[node], Identity("node", node), folder)
-        return self._clients[node]
+            self._clients[node, url] = ServiceClient(url, Identity("node", node), folder)
+        return self._clients[node, url]

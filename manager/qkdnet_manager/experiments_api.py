@@ -3,6 +3,7 @@
 import asyncio
 import io
 import zipfile
+from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query, Request, Response
@@ -33,7 +34,7 @@ class NewRun(Settings):
         return self
 
 
-def experiments_router(runner: Runner, first_link: str) -> APIRouter:
+def experiments_router(runner: Runner, first_link: Callable[[], str]) -> APIRouter:
     router = APIRouter(prefix="/experiments")
 
     @router.get("")
@@ -50,7 +51,7 @@ def experiments_router(runner: Runner, first_link: str) -> APIRouter:
                 if new.name is not None
                 else await asyncio.to_thread(SettingsFile, text, new.source)
             )
-            return await runner.start(file, new.name, new.link or first_link, new.quick)
+            return await runner.start(file, new.name, new.link or first_link(), new.quick)
         except SettingsError as error:
             raise Refusal(400, str(error)) from None
 

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import ValidationError
+
 from qkdnet_core.auth.catalog import NO_PRE_SHARED_KEYS
 from qkdnet_core.auth.registry import AUTHENTICATORS
 from qkdnet_core.physics.conditions import at
@@ -21,9 +23,10 @@ from qkdnet_core.settings.model.changes import require_same_link
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_manager.history import HISTORY_FILE, History, NumberedRecord
 from qkdnet_manager.services import WatchedService
+from qkdnet_manager.use import LinkUse
 from qkdnet_service.client import ServiceClient
-from qkdnet_service.config import ManagerConfig, ServiceFolder
-from qkdnet_service.control import KEEPING_UP, Exchange, PoolStatus, RoundOrder
+from qkdnet_service.config import ManagerConfig, ServiceFolder, StateError
+from qkdnet_service.control import KEEPING_UP, Exchange, PoolStatus, RoundOrder, ServiceReport
 from qkdnet_service.description import Description, fingerprint
 from qkdnet_service.errors import (
     CallFailed,
@@ -32,37 +35,48 @@ from qkdnet_service.errors import (
     Unavailable,
     find_link,
 )
+from qkdnet_service.files import edition_of
+from qkdnet_service.tasks import NamedTasks
 from qkdnet_service.tls.identity import CHANNEL, Identity
 
 RATE_WINDOW_SECONDS = 10.0
 _MOST_ROUNDS_IN_RATE = 30
 _MOST_POLLS_A_SECOND = 25
+_FOLDER_SECONDS = 0.9
 
 
 class Links:
     def __init__(self, folder: ServiceFolder, config: ManagerConfig) -> None:
-        self._folder, self._saved = folder, folder.load_links()
-        self._links = dict(self._saved)  # an experiment's settings stand here, and end with it
+        self._folder, self.config = folder, config
+        self._saved: dict[str, Link] = {}
+        self._links: dict[str, Link] = {}  # an experiment's settings stand here, and end with it
         self.history = History(folder.path / HISTORY_FILE)
         self._exchanging: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self.methods = [
-            name
-            for name in AUTHENTICATORS.names()
-            if config.pre_shared_keys or _needs_no_shared_key(name)
-        ]
         self._lent: set[str] = set()
         self._recent: dict[str, list[NumberedRecord]] = {}
-        self._changed_at = dict.fromkeys(self._links, time.time())
+        self._changed_at: dict[str, float] = {}
+        self._use: defaultdict[str, LinkUse] = defaultdict(LinkUse)
+        self._watching = NamedTasks()
+        self.channel = self._watch(CHANNEL, config.channel_url)
+        self.nodes: dict[str, WatchedService] = {}
+        self._editions = self._editions_now()
+        self._take(config, folder.load_links())
 
-        poll_seconds = max(0.5, len(config.node_urls) / _MOST_POLLS_A_SECOND)
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._watching.run())
+            while True:
+                await asyncio.sleep(_FOLDER_SECONDS)
+                self.follow_folder()
 
-        def watched(identity: Identity, url: str) -> WatchedService:
-            client = ServiceClient(url, identity, folder)
-            description = self._description_for(identity)
-            return WatchedService(identity, client, description, self._keep, poll_seconds)
-
-        self.channel = watched(CHANNEL, config.channel_url)
-        self.nodes = {n: watched(Identity("node", n), url) for n, url in config.node_urls.items()}
+    def follow_folder(self) -> None:
+        """Takes up the nodes and links that provisioning has written since the last look."""
+        with contextlib.suppress(OSError, StateError, ValidationError):  # it keeps what it has
+            if (editions := self._editions_now()) != self._editions:
+                config, links = ManagerConfig.load(self._folder.config), self._folder.load_links()
+                if all({*link.between} <= config.node_urls.keys() for link in links.values()):
+                    self._editions = editions
+                    self._take(config, links)
 
     @property
     def services(self) -> list[WatchedService]:
@@ -92,6 +106,8 @@ class Links:
         seconds = sender.link_seconds if sender else 0.0
         factor = sender.real_time_factor if sender and not problem else None
         is_behind = factor is not None and factor < KEEPING_UP
+        use = self._use[link.id]
+        use.key_rate_bps = _key_rate(rounds) if state == "running" else 0.0
         return {
             **settings_with_plan(link, plan),
             "chosen": link.model_dump(mode="json", exclude_unset=True),
@@ -107,7 +123,8 @@ class Links:
             "lost_to_host_seconds": sender.lost_to_host_seconds if sender else None,
             "lost_to_delay_seconds": sender.lost_to_delay_seconds if sender else None,
             "rate_depends_on_host": link.pace != "realtime" or is_behind,
-            "key_rate_bps": _key_rate(rounds) if state == "running" else 0.0,
+            "key_rate_bps": use.key_rate_bps,
+            "used_bps": use.bps,
             **totals._asdict(),
             "pad_bits": sum(end.pad_bits.get(link.id, 0) for end in ends.values() if end),
             "progress": sender.progress if sender else None,
@@ -130,6 +147,8 @@ class Links:
                 await asyncio.to_thread(noise.build, link.noise_model)
             except ValueError as error:
                 raise InvalidRequest(f"noise_model: {error}") from None
+        self.follow_folder()  # or this would write over what was provisioned meanwhile
+        self.find(link_id)
         self._folder.save_links({**self._saved, link.id: link}.values())
         self._links[link.id] = self._saved[link.id] = link
         await self._announce(link, is_new=fingerprint(link) != fingerprint(current))
@@ -177,6 +196,47 @@ class Links:
             if failure.refusal == InvalidRequest.code:
                 raise InvalidRequest(str(failure)) from None
             raise
+
+    def _editions_now(self) -> list[tuple[int, int]]:
+        return [edition_of(self._folder.config), edition_of(self._folder.links)]
+
+    def _take(self, config: ManagerConfig, links: dict[str, Link]) -> None:
+        for link in links.values():
+            if (old := self._saved.get(link.id)) is None or fingerprint(old) != fingerprint(link):
+                self._changed_at[link.id] = time.time()
+        self._lent &= links.keys()
+        self._saved, self._links = links, links | {key: self._links[key] for key in self._lent}
+        earlier, nodes = self.config.node_urls, dict(self.nodes)
+        for name in nodes.keys() - config.node_urls.keys():
+            self._watching.stop(f"node/{name}")
+        self.config = config
+        self.nodes.clear()
+        for name, url in config.node_urls.items():
+            is_known = name in nodes and earlier[name] == url
+            self.nodes[name] = nodes[name] if is_known else self._watch(Identity("node", name), url)
+        for service in self.services:
+            service.description = self._description_for(service.identity)
+        self.methods = [
+            name
+            for name in AUTHENTICATORS.names()
+            if config.pre_shared_keys or _needs_no_shared_key(name)
+        ]
+
+    def _watch(self, identity: Identity, url: str) -> WatchedService:
+        service = WatchedService(
+            identity,
+            ServiceClient(url, identity, self._folder),
+            self._description_for(identity),
+            self._keep,
+            self._measure_use,
+            poll_seconds=max(0.5, len(self.config.node_urls) / _MOST_POLLS_A_SECOND),
+        )
+        self._watching.start("/".join(identity), service.watch)
+        return service
+
+    def _measure_use(self, node: str, report: ServiceReport) -> None:
+        for link_id, pool in report.pools.items():
+            self._use[link_id].read(node, pool.issued_bits, time.monotonic())
 
     async def _keep(self, records: list[RoundRecord]) -> None:
         if records:

@@ -11,6 +11,7 @@ from qkdnet_service.control import LinkState
 
 _FIELDS = (
     (GaugeMetricFamily, "key_rate_bps", "Net secret bits a second."),
+    (GaugeMetricFamily, "used_bps", "Bits a second that go to applications and to relay."),
     (GaugeMetricFamily, "qber", "The last completed round's error rate."),
     (GaugeMetricFamily, "qber_limit", "The error rate at which the key's length reaches zero."),
     (GaugeMetricFamily, "real_time_factor", "The share of its pulse rate that it reaches."),

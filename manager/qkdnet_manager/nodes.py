@@ -1,16 +1,18 @@
 """The network's nodes and routes as the manager shows them. It takes no part in routing."""
 
-from collections.abc import Mapping
+import asyncio
+import dataclasses
 from typing import Any
 
+from qkdnet_manager.links import Links
 from qkdnet_manager.services import WatchedService
-from qkdnet_service.control import Outage
+from qkdnet_service.control import Outage, SaeCounts
 from qkdnet_service.errors import NotFound
 
 
 class Nodes:
-    def __init__(self, services: Mapping[str, WatchedService]) -> None:
-        self._services = services
+    def __init__(self, links: Links) -> None:
+        self._links, self._services = links, links.nodes
 
     def find(self, name: str) -> WatchedService:
         if name not in self._services:
@@ -18,7 +20,30 @@ class Nodes:
         return self._services[name]
 
     def views(self) -> list[dict[str, Any]]:
-        return [service.view() for service in self._services.values()]
+        config = self._links.config
+        return [
+            {
+                **service.view(),
+                "position": config.positions.get(name),
+                "saes": [_sae_view(sae, service) for sae in config.saes.get(name, ())],
+            }
+            for name, service in self._services.items()
+        ]
+
+    async def pending(self) -> list[dict[str, Any]]:
+        """Raises `CallFailed` if a node does not answer."""
+        asked = (service.key_positions() for service in self._services.values())
+        positions = dict(zip([*self._services], await asyncio.gather(*asked), strict=True))
+        waiting = []
+        for source, by_peer in positions.items():
+            for destination, own in by_peer.items():
+                theirs = positions.get(destination, {}).get(source)
+                cleared = theirs.cleared if theirs else {}
+                if size := sum(
+                    max(0, own.issued[e] - cleared[e]) for e in own.issued if e in cleared
+                ):
+                    waiting.append({"source": source, "destination": destination, "bits": 8 * size})
+        return waiting
 
     def routes(self) -> list[dict[str, Any]]:
         return [
@@ -29,3 +54,10 @@ class Nodes:
 
     async def kill(self, name: str, outage: Outage) -> None:
         await self.find(name).kill(outage)
+
+
+def _sae_view(sae: str, node: WatchedService) -> dict[str, Any]:
+    counts = dataclasses.asdict(
+        node.report.saes.get(sae, SaeCounts()) if node.report else SaeCounts()
+    )
+    return {"name": sae, **(counts if node.report else dict.fromkeys(counts))}

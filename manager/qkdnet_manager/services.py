@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from qkdnet_core.physics.knowledge import Knowledge
 from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_service.client import ServiceClient
-from qkdnet_service.control import Outage, Poll, RoundOrder, ServiceReport
+from qkdnet_service.control import KeyPositions, Outage, Poll, RoundOrder, ServiceReport
 from qkdnet_service.database import DamagedFile
 from qkdnet_service.description import Description
 from qkdnet_service.errors import CallFailed, ServerRevoked
@@ -33,10 +33,12 @@ class WatchedService:
         client: ServiceClient,
         description: Description,
         keep: Callable[[list[RoundRecord]], Awaitable[None]],
+        on_report: Callable[[str, ServiceReport], None],
         poll_seconds: float,
     ) -> None:
         self.identity, self.name, self._poll_seconds = identity, identity.name, poll_seconds
         self._client, self.description, self._keep = client, description, keep
+        self._on_report = on_report
         self._stored_rounds: list[str] = []
         self._history_trouble: str | None = None
         self._refreshing = asyncio.Lock()
@@ -77,6 +79,7 @@ class WatchedService:
                 if report.revision != self.description.revision:
                     report = await self._poll(describes=True)
                 self.report, problem, self._is_revoked = report, None, False
+                self._on_report(self.name, report)
             except CallFailed as failure:
                 self.report, problem = None, str(failure)
                 self._is_revoked = isinstance(failure, ServerRevoked)
@@ -86,8 +89,18 @@ class WatchedService:
 
     def view(self) -> dict[str, Any]:
         reason = (self.report.trouble or self._history_trouble) if self.report else self.problem
-        is_up = self.report is not None
-        return {"name": self.name, "up": is_up, "revoked": self._is_revoked, "reason": reason}
+        return {
+            "name": self.name,
+            "up": self.report is not None,
+            "revoked": self._is_revoked,
+            "reason": reason,
+            "has_settings": self.runs_its_description,
+            "provisioning": self.report and self.report.provisioning,
+        }
+
+    async def key_positions(self) -> dict[str, KeyPositions]:
+        reply = await self._client.call("POST", ("control", "positions"), seconds=_CALL_SECONDS)
+        return TypeAdapter(dict[str, KeyPositions]).validate_json(reply.content)
 
     async def with_eves_knowledge(self, records: list[RoundRecord]) -> list[RoundRecord]:
         """From the channel. The records stay as they are if it is away, or has forgotten them."""

@@ -35,7 +35,27 @@ class Directory:
         self.certificates: dict[str, bytes] = {}
         self.revocations, self.signed_revocations = Revocations(serial=-1), b""
         self._take_stored()  # with none in hand it writes nothing, so it needs no lock
-        self._enter(trust.unverified(self.own_certificate, Membership), self.own_certificate)
+        self._own = trust.unverified(self.own_certificate, Membership)
+        self._enter(self._own, self.own_certificate)
+
+    @property
+    def own_saes(self) -> tuple[str, ...]:
+        return self._own.saes
+
+    def take_provisioning(self, config: NodeConfig) -> bool:
+        """False if the node has new keys, which only a new start can take up."""
+        enrolment = Enrolment.load(self._folder.enrolment)
+        own = trust.unverified(enrolment.membership, Membership)
+        if (enrolment.root_key, own.generation, own.public_keys_digest) != (
+            self._root_key,
+            self._own.generation,
+            self._own.public_keys_digest,
+        ):
+            return False
+        self._folder.homes.unlink(missing_ok=True)
+        self.homes, self._own, self.own_certificate = config.homes, own, enrolment.membership
+        self._enter(own, self.own_certificate)
+        return True
 
     def is_revoked(self, node: str) -> bool:
         return self.revocations.bars("node", node)
@@ -115,10 +135,11 @@ class Directory:
         for sae in (*member.saes, demonstration_sae(name)):
             # An SAE that has moved is named by two certificates for a while.
             rival = self.members.get(saes.get(sae, ""))
-            if not rival or rival.serial < member.serial:
+            # A removed node's certificate still goes round.
+            if before.departed.get(sae) != name and (not rival or rival.serial < member.serial):
                 saes[sae] = name
         skip_saes = {node: sae for node, sae in before.skip_saes.items() if node != name}
         skip_saes |= {name: member.skip_sae} if member.skip_sae else {}
         if (saes, skip_saes) != (before.saes, before.skip_saes):
-            self.homes = Homes(saes=saes, skip_saes=skip_saes)
+            self.homes = Homes(saes=saes, skip_saes=skip_saes, departed=before.departed)
             self.homes.save(self._folder.homes)

@@ -51,9 +51,13 @@ class Maintenance:
         self.problem = problem
         return problem is None
 
+    def _known_nodes(self) -> list[str]:
+        homes = self._directory.homes
+        return [*homes.saes.values(), *homes.departed.values()]
+
     async def _open_stored_pairs(self) -> None:
         if not self._has_opened_stored_pairs:
-            await self._pairs.open_stored(self._directory.homes.saes.values())
+            await self._pairs.open_stored(self._known_nodes())
             self._has_opened_stored_pairs = True
 
     async def _reset(self) -> None:
@@ -65,7 +69,7 @@ class Maintenance:
             await pair.reset()
         for key in self._retired_storage_keys:
             retired = Pairs(self._store, key, self._config.relay, self._runtime)
-            await retired.open_stored(self._directory.homes.saes.values())
+            await retired.open_stored(self._known_nodes())
             for pair in retired.open.values():
                 await pair.reset()
                 await pair.sweep()

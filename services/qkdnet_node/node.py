@@ -25,7 +25,7 @@ from qkdnet_node.links.source import LinkSender, LinkSource
 from qkdnet_node.maintenance import Maintenance
 from qkdnet_node.mesh.neighbour import Neighbour
 from qkdnet_node.mesh.relays import Relays, RelaySource
-from qkdnet_service.config import NodeConfig, NodeKeys, Peer, ServiceFolder
+from qkdnet_service.config import NodeConfig, NodeKeys, Peer, ServiceFolder, StateError
 from qkdnet_service.control import Poll, ServiceReport
 from qkdnet_service.description import Description, fingerprint
 from qkdnet_service.runtime import Runtime
@@ -47,7 +47,11 @@ class Node:
         self._stand_in = stand_in
         self.name, self.folder, self.runtime, self._store = config.name, folder, runtime, store
         self._outbox = Outbox(folder.path / "outbox.db")
-        self._enrolment = folder.enrolment.read_bytes()
+        self._config, self._certificate = config, folder.certificate.read_bytes()
+        # The digest of the files that it has taken up. They may have changed since `config`.
+        is_current = NodeConfig.load(folder.config) == config
+        self._provisioning = folder.provisioning_digest() if is_current else None
+        self._must_restart = False
         self._keys = keys = NodeKeys.load(folder.node_keys)
         self._channel = runtime.connect(config.channel_url, CHANNEL, folder)
         self.directory = directory = Directory(folder, config, runtime.time_of_day)
@@ -65,19 +69,48 @@ class Node:
         self.receiving: dict[str, ReceivingLink] = {}
         self._links_to: dict[str, list[LinkSource]] = {}
         self._rounds = NamedTasks()
-        self._run(Description.for_node(self.name, folder.load_links().values()), config)
+        self._run(Description.for_node(self.name, folder.load_links().values()))
 
     def reconcile(self, description: Description) -> None:
         """It is stored first, so that a restart needs no manager."""
         description = Description.for_node(self.name, description.links)
         self.folder.save_links(description.links)
-        self._run(description, NodeConfig.load(self.folder.config))
+        self._run(description)
+
+    def follow_folder(self) -> None:
+        """Takes up new SAEs, quotas and peers. Some changes need a new start."""
+        try:
+            if (
+                self._must_restart
+                or (digest := self.folder.provisioning_digest()) == self._provisioning
+            ):
+                return
+            config = NodeConfig.load(self.folder.config)
+            self._must_restart = (
+                config.fixed_at_start != self._config.fixed_at_start
+                or self.folder.certificate.read_bytes() != self._certificate
+                or not self.directory.take_provisioning(config)
+            )
+        except (OSError, StateError):  # what it has read before still serves
+            return
+        if self._must_restart:
+            return
+        earlier, self._config, self._provisioning = self._config.peers, config, digest
+        self.kme.quotas.change(config.quota_bps)
+        for source in list(self.links.values()):
+            if config.peers.get(source.peer) != earlier[source.peer]:
+                self._remove(source)
+        self._run(self._description)
+        self.relays.gossip.hasten_heartbeats()  # they carry its certificate
 
     def report(self, poll: Poll) -> ServiceReport:
+        self.follow_folder()
         for link_id in self.sending.keys() & poll.restart_links:
             self.links[link_id].change(self.links[link_id].link)
         return ServiceReport(
-            revision=self._revision,
+            revision=self._description.revision,
+            provisioning=self._provisioning,
+            saes=dict(self.kme.counts),
             senders={link_id: link.status() for link_id, link in self.sending.items()},
             pools={link_id: source.pool.status() for link_id, source in self.links.items()},
             pad_bits={key: source.for_relay.relayed_bits for key, source in self.links.items()},
@@ -97,10 +130,10 @@ class Node:
         """The links' own pools come first, and then the relay."""
         return [*self._links_to.get(node, ()), RelaySource(self.relays, node)]
 
-    def _run(self, description: Description, config: NodeConfig) -> None:
+    def _run(self, description: Description) -> None:
         """Only provisioning can give it a peer's addresses and keys, so a link may have to wait."""
         wanted = {link.id: link for link in description.links}
-        self._revision, self._link_problem = description.revision, None
+        self._description, self._link_problem, config = description, None, self._config
         for link_id, source in list(self.links.items()):
             if link_id not in wanted or _identity(wanted[link_id]) != _identity(source.link):
                 self._remove(source)
@@ -159,8 +192,9 @@ class Node:
                 logging.warning("stopping, since this node's folder was wiped")
                 break
             await self.maintenance.sweep()
-            if self.folder.enrolment.read_bytes() != self._enrolment:
-                logging.info("stopping, to start again with new certificates")
+            self.follow_folder()
+            if self._must_restart:
+                logging.info("stopping, to start again with new certificates or settings")
                 break
         signal.raise_signal(signal.SIGTERM)
 

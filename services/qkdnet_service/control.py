@@ -1,5 +1,6 @@
 """The control plane: what the manager and the other services say to each other, over mutual TLS."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
@@ -49,6 +50,24 @@ class PoolStatus(BaseModel):
     discarded_bits: int
     expired_bits: int
     reserve_bits: int
+    issued_bits: int  # to applications and for relay, since the node started
+
+
+@dataclass(slots=True)
+class SaeCounts:
+    """Since its node started."""
+
+    keys_issued: int = 0
+    keys_fetched: int = 0
+    draws_refused: int = 0
+    fetches_refused: int = 0
+
+
+class KeyPositions(BaseModel):
+    """For each pool with one peer, by its epoch: the bytes issued here, and those cleared here."""
+
+    issued: dict[str, int]
+    cleared: dict[str, int]
 
 
 class RouteStatus(BaseModel):
@@ -77,9 +96,11 @@ class Poll(BaseModel):
 
 
 class ServiceReport(BaseModel):
-    """All by link id, but `routes`, which are by destination."""
+    """All by link id, but `routes`, which are by destination, and `saes`."""
 
     revision: str  # of the description that it runs
+    provisioning: str | None = None  # the digest of the files that a node has taken up
+    saes: dict[str, SaeCounts] = {}
     senders: dict[str, SenderStatus] = {}
     pools: dict[str, PoolStatus] = {}
     pad_bits: dict[str, int] = {}

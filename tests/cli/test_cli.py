@@ -14,7 +14,7 @@ from harness import (
     eventually,
     qkdnet,
 )
-from qkdnet_deploy.processes.preflight import choose_ports
+from qkdnet_deploy.processes.preflight import reserve_port
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_a_long_log_is_set_aside(network):
 
 
 def test_a_free_port_stays_reserved_until_its_service_listens():
-    (port,) = choose_ports(0, 1)
+    port = reserve_port()
     with socket.socket() as stranger, pytest.raises(OSError, match="in use"):
         stranger.bind(("127.0.0.1", port))
     socket.create_server(("127.0.0.1", port)).close()

@@ -25,7 +25,7 @@ from harness import (
 )
 from qkdnet import load_network
 from qkdnet.testing import RunningNetwork
-from qkdnet_cli.deploy.commands import DEFAULT_SUBNETS
+from qkdnet_deploy import DEFAULT_SUBNETS
 from qkdnet_deploy.containers.compose import render_compose
 from qkdnet_lab.scenarios.results import ScenarioRun
 

@@ -167,7 +167,10 @@ def test_every_kind_of_message_is_among_those_damaged():
         for kind in vars(module).values()
         if isinstance(kind, type(msgspec.Struct)) and kind.__module__ == module.__name__
     }
-    parts_of_others, tested_below = {mesh.LinkOffer, mesh.PaddedBlock}, {mesh.Failure}
+    parts_of_others, tested_below = (
+        {mesh.LinkOffer, mesh.Congestion, mesh.PaddedBlock},
+        {mesh.Failure},
+    )
     assert defined - {kind for _, kind in CASES} == parts_of_others | tested_below
 
 

@@ -8,6 +8,7 @@ import typer
 from qkdnet_cli.options import (
     DEFAULT_PORT,
     DEFAULT_STATE,
+    File,
     OptionalFile,
     State,
     explaining,
@@ -50,6 +51,21 @@ def up(
 
 
 @app.command()
+def apply(
+    file: File,
+    state: State = DEFAULT_STATE,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the changes.")] = False,
+) -> None:
+    """Make a running network match a file: add, remove and change nodes, links and SAEs."""
+    from qkdnet_deploy.changing.applying import apply_network
+    from qkdnet_deploy.manager_client import ManagerError
+    from qkdnet_deploy.processes.supervisor import StartFailed
+
+    with explaining(StartFailed, ManagerError):
+        apply_network(read_network(file), file, state, Terminal(), is_dry_run=dry_run)
+
+
+@app.command()
 def reset(
     node: Annotated[str, typer.Argument(help="The node's name.")], state: State = DEFAULT_STATE
 ) -> None:
@@ -88,10 +104,13 @@ def renew(
 
 @app.command(hidden=True)
 def provision(
-    port: Annotated[int, typer.Option()], seen_as: Annotated[Path, typer.Option()]
+    port: Annotated[int, typer.Option()],
+    seen_as: Annotated[Path, typer.Option()],
+    publish: Annotated[list[str] | None, typer.Option(metavar="NODE=PORT")] = None,
 ) -> None:
     """The Compose file's first step."""
     from qkdnet_deploy.containers.volumes import provision_containers
 
+    node_ports = {node: int(number) for node, number in (p.split("=") for p in publish or ())}
     with explaining():
-        print(provision_containers(port, seen_as, Terminal()))
+        print(provision_containers(port, node_ports, seen_as, Terminal()))

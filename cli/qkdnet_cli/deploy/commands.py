@@ -2,7 +2,6 @@
 
 import ipaddress
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +9,7 @@ import typer
 
 from qkdnet_cli.options import DEFAULT_PORT, File, explaining, read_network
 from qkdnet_cli.terminal import Terminal
-
-DEFAULT_SUBNETS = "198.18.0.0/15"  # kept for test networks by RFC 2544
+from qkdnet_deploy import DEFAULT_SUBNETS
 
 app = typer.Typer(help="Render a network for a container platform.", no_args_is_help=True)
 
@@ -71,13 +69,14 @@ def swarm(
     ] = False,
 ) -> None:
     """Provision the network, and write a Docker Swarm stack."""
-    from qkdnet_deploy.containers.swarm import write_stack
+    from qkdnet_deploy.containers.rendering import render_for_cluster
 
+    options = {"image": image, "redis_image": redis_image, "publish_manager": publish_manager}
     with explaining():
-        stack = write_stack(
-            read_network(file), out, port, image, redis_image, publish_manager, Terminal()
+        _tell(
+            out,
+            render_for_cluster(read_network(file), out, "swarm", Terminal(), port=port, **options),
         )
-    _tell(out, f"docker stack deploy --prune --compose-file {shlex.quote(str(stack))} qkdnet")
 
 
 @app.command()
@@ -93,8 +92,7 @@ def kubernetes(
     ] = 8,
 ) -> None:
     """Provision the network, and write Kubernetes manifests."""
-    from qkdnet_deploy.containers.kubernetes import write_manifests
-    from qkdnet_deploy.containers.workloads import workloads
+    from qkdnet_deploy.containers.rendering import port_forwards, render_for_cluster
 
     if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", namespace):
         raise typer.BadParameter("use lower-case letters, digits and -", param_hint="--namespace")
@@ -103,16 +101,12 @@ def kubernetes(
             "qkdnet sets its pod policy; name one of its own", param_hint="--namespace"
         )
     network = read_network(file)
+    options = {"image": image, "redis_image": redis_image, "namespace": namespace}
     with explaining():
-        manifests = write_manifests(
-            network, out, port, image, redis_image, namespace, f"{storage_gib}Gi", Terminal()
+        command = render_for_cluster(
+            network, out, "kubernetes", Terminal(), port=port, storage=f"{storage_gib}Gi", **options
         )
-    forwards = (
-        f"kubectl -n {namespace} port-forward service/{w.name} {w.published}:{w.ports[0]} &"
-        for w in workloads(network, out, port)
-        if w.published
-    )
-    _tell(out, f"kubectl apply --server-side -f {shlex.quote(str(manifests))}", *forwards)
+        _tell(out, command, *port_forwards(network, out, namespace))
 
 
 def _tell(out: Path, *commands: str) -> None:

@@ -4,13 +4,15 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.access import grant_access
 from qkdnet_deploy.containers.volumes import provision_services
 from qkdnet_deploy.containers.workloads import FOLDER, Workload, workloads
-from qkdnet_deploy.endpoints import ENDPOINTS_FILE
+from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints
 from qkdnet_deploy.layout import CLUSTER_MARK, LOOPBACK, Address, container_layout
+from qkdnet_deploy.ports import published_ports
 from qkdnet_deploy.user import User
 
 SECRETS = "/run/qkdnet"
@@ -23,18 +25,29 @@ def provision_cluster(
     """`hosts` has where users will reach each node, if not on loopback."""
     os.umask(0o077)
     state = state.resolve()
+    node_ports = published_ports(network, port, _earlier_ports(state, port))
     authority = provision_services(network, state, user)
     (state / CLUSTER_MARK).touch()
     kme_urls = {
         name: Address("", hosts.get(name) or LOOPBACK, published).url("https")
-        for published, name in enumerate(network.nodes, start=port + 1)
+        for name, published in node_ports.items()
     }
     manager, channel = f"http://{LOOPBACK}:{port}", container_layout(network, state).channel
     endpoints = grant_access(
         network, authority, manager, channel.url("https"), kme_urls, state, state
     )
     endpoints.save(state / ENDPOINTS_FILE)
-    return {workload: _secrets(workload) for workload in workloads(network, state, port)}
+    return {
+        workload: _secrets(workload) for workload in workloads(network, state, port, node_ports)
+    }
+
+
+def _earlier_ports(state: Path, first: int) -> dict[str, int]:
+    if not (state / ENDPOINTS_FILE).exists():
+        return {}
+    earlier = Endpoints.load(state / ENDPOINTS_FILE)
+    ports = {name: urlsplit(node.kme).port or 0 for name, node in earlier.nodes.items()}
+    return ports if urlsplit(earlier.manager.url).port == first else {}
 
 
 def command(workload: Workload) -> list[str]:

@@ -2,11 +2,16 @@
 
 import ipaddress
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
-from qkdnet_deploy.containers.volumes import ACCESS, NETWORK_FILE, STATE
+from qkdnet_deploy.containers.volumes import ACCESS, NETWORK_FILE, PROJECT, STATE
 from qkdnet_deploy.containers.workloads import (
     FOLDER,
     LOGGING,
@@ -21,6 +26,7 @@ from qkdnet_deploy.containers.workloads import (
 )
 from qkdnet_deploy.endpoints import CONTAINER_ACCESS
 from qkdnet_deploy.layout import LOOPBACK
+from qkdnet_deploy.ports import published_ports
 from qkdnet_deploy.stranding import CONSENT
 from qkdnet_service.config import StateError
 from qkdnet_service.files import naming
@@ -35,6 +41,30 @@ _SUBNET_ADDRESSES = 8
 _UNPRIVILEGED = ["setpriv", "--no-new-privs"]
 
 
+class ComposeFile(NamedTuple):
+    """What a generated file says of the options that made it. Its nodes go by their slugs."""
+
+    port: int
+    node_ports: dict[str, int]
+    source: Path
+    subnets: str | None
+
+    @classmethod
+    def read(cls, path: Path) -> "ComposeFile":
+        try:
+            document = YAML(typ="safe").load(path)
+            services = document["services"]
+            ports = {
+                n: int(s["ports"][0].split(":")[-2]) for n, s in services.items() if "ports" in s
+            }
+            source = path.parent / services["provision"]["build"]["context"].replace("$$", "$")
+            return cls(
+                ports.pop("manager"), ports, source, document.get("x-qkdnet", {}).get("subnets")
+            )
+        except (YAMLError, LookupError, TypeError, ValueError, AttributeError):
+            raise StateError(f"{path} has been edited beyond reading; delete it first") from None
+
+
 def write_compose(
     network: Network,
     network_file: Path,
@@ -43,10 +73,15 @@ def write_compose(
     port: int,
     subnets: ipaddress.IPv4Network,
 ) -> None:
-    text = render_compose(network, network_file, source, out.parent, port, subnets)
+    """A node keeps the port that it has in the file at `out`, if that has the same first one."""
+    require_replaceable(out, "compose")
+    before = ComposeFile.read(out) if out.exists() else None
+    kept = before.node_ports if before and before.port == port else {}
+    names = {slug(name): name for name in network.nodes}
+    earlier = {names.get(service, service): published for service, published in kept.items()}
+    text = render_compose(network, network_file, source, out.parent, port, subnets, earlier)
     if not (source / "Dockerfile").exists():
         raise StateError(f"{source.resolve()} has no Dockerfile; pass a checkout as --source")
-    require_replaceable(out, "compose")
     with naming(out):
         out.write_text(text, encoding="utf-8")
 
@@ -58,16 +93,27 @@ def render_compose(
     folder: Path,
     port: int,
     subnets: ipaddress.IPv4Network,
+    earlier_ports: Mapping[str, int] | None = None,
 ) -> str:
     """For a Compose file in `folder`, which builds its image from the checkout at `source`."""
-    containers = workloads(network, STATE, port)
+    node_ports = published_ports(network, port, earlier_ports)
+    containers = workloads(network, STATE, port, node_ports)
+    publishing = [f"--publish={slug(name)}={number}" for name, number in node_ports.items()]
     volumes = {_AUTHORITY: STATE / "authority"} | {_volume(c): c.folder for c in containers}
     provision = {
         "image": _IMAGE,
         "build": _build(_relative(source, folder)),
         "pull_policy": "build",
-        "command": ["qkdnet", "provision", "--port", str(port), "--seen-as", _HOST_ACCESS],
-        "environment": {CONSENT: f"${{{CONSENT}:-}}"},
+        "command": [
+            "qkdnet",
+            "provision",
+            "--port",
+            str(port),
+            "--seen-as",
+            _HOST_ACCESS,
+            *publishing,
+        ],
+        "environment": {name: f"${{{name}:-}}" for name in (CONSENT, PROJECT)},
         # Root, for the moment it takes to hand each folder to the user who needs it.
         "user": "0:0",
         "cap_drop": ["ALL"],
@@ -84,6 +130,7 @@ def render_compose(
         "services": {"provision": provision, **services},
         "networks": {"default": {}} | _private_networks(containers, subnets),
         "volumes": {volume: {} for volume in volumes},
+        "x-qkdnet": {"subnets": str(subnets)},
     }
     return as_yaml("compose", document)
 

@@ -3,8 +3,10 @@
 import os
 from pathlib import Path
 
+from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.access import grant_access, welcome
+from qkdnet_deploy.applied import record_applied
 from qkdnet_deploy.containers.workloads import (
     SERVICE_USER,
     redis_bytes,
@@ -24,11 +26,12 @@ from qkdnet_service.files import write_private
 from qkdnet_service.settings_files import load_network
 
 STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.yaml")
+PROJECT = "COMPOSE_PROJECT_NAME"
 
 
 def provision_services(network: Network, state: Path, user: User) -> Authority:
     """Fills a folder under `state` for each container."""
-    confirm_moves(network, state, user, can_read_stores=False)
+    confirm_moves(network, state, user)
     layout = container_layout(network, state)
     authority, redis_urls = Authority(layout.authority_folder), {}
     for name in network.nodes:
@@ -43,8 +46,8 @@ def provision_services(network: Network, state: Path, user: User) -> Authority:
     return authority
 
 
-def provision_containers(port: int, seen_as: Path, user: User) -> str:
-    """`port` is the first published port, and `seen_as` the host's path of the access folder."""
+def provision_containers(port: int, node_ports: dict[str, int], seen_as: Path, user: User) -> str:
+    """The ports are the published ones, by slug. `seen_as` is the host's path of `ACCESS`."""
     if NETWORK_FILE.is_dir():
         raise StateError(
             "the network file is not where the Compose file says, so Docker made a folder of that "
@@ -58,7 +61,10 @@ def provision_containers(port: int, seen_as: Path, user: User) -> str:
     for folder in ("channel", "manager", "nodes", "redis"):
         _hand_over(STATE / folder, SERVICE_USER, SERVICE_USER)
 
-    kme_urls = {name: f"https://{LOOPBACK}:{port + i}" for i, name in enumerate(network.nodes, 1)}
+    kme_urls = {
+        name: f"https://{LOOPBACK}:{node_ports.get(slug(name), usual)}"
+        for usual, name in enumerate(network.nodes, port + 1)
+    }
     endpoints = grant_access(
         network,
         authority,
@@ -69,6 +75,7 @@ def provision_containers(port: int, seen_as: Path, user: User) -> str:
         seen_as,
     )
     endpoints.save(ACCESS / ENDPOINTS_FILE)
+    record_applied(network, ACCESS, "compose", port=port, project=os.environ.get(PROJECT))
     # Whoever owns the network file on the host is the user who will want the certificates.
     owner = NETWORK_FILE.stat()
     _hand_over(ACCESS, owner.st_uid, owner.st_gid)
@@ -92,7 +99,7 @@ def separate_node_from_authority(state: Path) -> None:
 
 def _require_volumes(network: Network) -> None:
     """What is written anywhere else would vanish with this container."""
-    folders = [STATE / "authority", *(each.folder for each in workloads(network, STATE, 0))]
+    folders = [STATE / "authority", *(each.folder for each in workloads(network, STATE, 0, {}))]
     if lacking := [folder.relative_to(STATE) for folder in folders if not folder.is_mount()]:
         raise StateError(
             f"the Compose file has no volume for {lacking[0]}; write it again with "

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import errno
 import socket
+from collections.abc import Iterable
 from pathlib import Path
 
 import filelock
 
 from qkdnet_deploy.endpoints import CONTAINER_ACCESS
-from qkdnet_deploy.layout import CLUSTER_MARK, LOOPBACK, Layout
+from qkdnet_deploy.layout import CLUSTER_MARK, LOOPBACK, Address, Layout
 from qkdnet_deploy.processes.redis_urls import split_password
 from qkdnet_deploy.processes.supervisor import StartFailed
 from qkdnet_deploy.user import User
@@ -43,36 +44,34 @@ def lock_state(state: Path) -> tuple[filelock.BaseFileLock, int]:
     return lock, descriptors[0]
 
 
-def choose_ports(first: int, count: int) -> list[int]:
-    if first + count > 65536:
-        raise StartFailed(f"this network needs {count} ports; pass a --port below {65537 - count}")
-    if first:
-        return list(range(first, first + count))
-    return [_reserve_port() for _ in range(count)]
-
-
-def _reserve_port() -> int:
+def reserve_port(wanted: int = 0) -> int:
     """Bound until this process ends, so that the system gives it to nobody who asks for a free one.
 
     Its service can still listen on it, since this socket does not.
     """
     holder = socket.socket()
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind((LOOPBACK, 0))
+    holder.bind((LOOPBACK, wanted))
     port: int = holder.getsockname()[1]
     holder.detach()
     return port
 
 
-def require_free_ports(layout: Layout) -> None:
-    for address in layout.addresses:
+def is_free(host: str, port: int) -> bool:
+    try:
+        listening_socket(host, port).close()
+    except OSError:
+        return False
+    return True
+
+
+def require_free_ports(addresses: Iterable[Address], remedy: str) -> None:
+    for address in addresses:
         try:
             listening_socket(address.bind, address.port).close()
         except OSError as error:
             if error.errno == errno.EADDRINUSE:
-                raise StartFailed(
-                    f"port {address.port} is in use; pass another --port, or --port 0 for free ones"
-                ) from None
+                raise StartFailed(f"port {address.port} is in use; {remedy}") from None
             raise StartFailed(f"cannot listen on {address.bind}:{address.port}: {error}") from None
 
 

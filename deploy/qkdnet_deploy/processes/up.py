@@ -2,21 +2,29 @@
 
 import asyncio
 import os
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.access import grant_access, welcome
+from qkdnet_deploy.applied import APPLIED_FILE, Applied, record_applied
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints
-from qkdnet_deploy.layout import Layout, ports_needed, process_layout
+from qkdnet_deploy.layout import Layout
 from qkdnet_deploy.processes import preflight
+from qkdnet_deploy.processes.addresses import layout_for_start
 from qkdnet_deploy.processes.readiness import wait_until_ready
 from qkdnet_deploy.processes.supervisor import Service, StartFailed
 from qkdnet_deploy.provisioning import provision
-from qkdnet_deploy.stranding import confirm_moves
+from qkdnet_deploy.stranding import confirm_moves, waiting_in_stores
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_deploy.user import User
 from qkdnet_service import interrupts
+from qkdnet_service.config import ServiceFolder, StateError
+from qkdnet_service.files import edition_of
+from qkdnet_service.tasks import Work
+
+_LOOK_SECONDS = 0.5
 
 
 def run_network(
@@ -26,30 +34,17 @@ def run_network(
     state = state.resolve()
     preflight.require_own_state(state)
     held, lock = preflight.lock_state(state)
-    confirm_moves(network, state, user, can_read_stores=True)
+    confirm_moves(network, state, user, waiting_in_stores(state))
     (state / ENDPOINTS_FILE).unlink(missing_ok=True)
-    layout = process_layout(
-        network, state, preflight.choose_ports(port, ports_needed(network)), bind
-    )
-    preflight.require_free_ports(layout)
+    layout = layout_for_start(network, state, port, bind)
+    preflight.require_free_ports(layout.addresses, "pass another --port, or --port 0 for free ones")
     if redis is not None:
         preflight.require_durable_redis(redis)
 
     nodes = ", ".join(network.nodes) if len(network.nodes) <= 10 else f"{len(network.nodes)} nodes"
     user.tell(f"Starting the channel, {nodes} and the manager")
     preflight.warn_of_another_store(layout, redis, user)
-    authority = Authority(layout.authority_folder)
-    provision(network, layout, authority, dict.fromkeys(network.nodes, redis) if redis else {})
-    kme_urls = {name: address.url("https") for name, address in layout.kme.items()}
-    endpoints = grant_access(
-        network,
-        authority,
-        layout.manager.url("http"),
-        layout.channel.url("https"),
-        kme_urls,
-        state,
-        state,
-    )
+    endpoints = provision_processes(network, layout, port, redis)
     try:
         asyncio.run(_supervise(network, layout, endpoints, lock, user))
     except* (StartFailed, OSError) as failures:
@@ -60,29 +55,45 @@ def run_network(
         held.release()
 
 
+def provision_processes(
+    network: Network, layout: Layout, port: int, redis: str | None
+) -> Endpoints:
+    """`port` is the `--port` of the start. Running services follow what this writes."""
+    authority, state = Authority(layout.authority_folder), layout.state
+    provision(network, layout, authority, dict.fromkeys(network.nodes, redis) if redis else {})
+    kme_urls = {name: address.url("https") for name, address in layout.kme.items()}
+    urls = layout.manager.url("http"), layout.channel.url("https")
+    endpoints = grant_access(network, authority, *urls, kme_urls, state, state)
+    record_applied(network, state, "processes", port=port)
+    return endpoints
+
+
 async def _supervise(
     network: Network, layout: Layout, endpoints: Endpoints, lock: int, user: User
 ) -> None:
-    logs = layout.state / "logs"
-    services = [
-        *(
-            Service(
-                name, "qkdnet_node", layout.node_folder(name).path, logs / f"{slug(name)}.log", user
-            )
-            for name in network.nodes
-        ),
-        Service(
-            "channel", "qkdnet_channel", layout.channel_folder.path, logs / "channel.log", user
-        ),
-        Service(
-            "manager", "qkdnet_manager", layout.manager_folder.path, logs / "manager.log", user
-        ),
-    ]
     is_up, stop = asyncio.Event(), asyncio.Event()
     interrupts.set_event(stop)
 
+    def run(name: str, module: str, folder: ServiceFolder, log: str) -> Work:
+        service = Service(name, module, folder.path, layout.state / "logs" / f"{log}.log", user)
+        return service.keep_running(is_up, lock)
+
+    async def keep_nodes(group: asyncio.TaskGroup) -> None:
+        """Those of the network that was last applied."""
+        running: dict[str, asyncio.Task[None]] = {}
+        try:
+            async for names in _applied_nodes(layout.state, [*network.nodes]):
+                for name in running.keys() - names:
+                    running.pop(name).cancel()
+                for name in (name for name in names if name not in running):
+                    work = run(name, "qkdnet_node", layout.node_folder(name), slug(name))
+                    running[name] = group.create_task(work)
+        finally:
+            for task in running.values():
+                task.cancel()
+
     async def announce() -> None:
-        notes = await wait_until_ready(endpoints.manager, len(services), is_up)
+        notes = await wait_until_ready(endpoints.manager, len(network.nodes) + 2, is_up)
         file = layout.state / ENDPOINTS_FILE
         endpoints.save(file)
         paragraphs = [
@@ -95,8 +106,28 @@ async def _supervise(
         user.tell("\n".join(paragraphs))
 
     async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(service.keep_running(is_up, lock)) for service in services]
-        tasks.append(group.create_task(announce()))
+        works = [
+            keep_nodes(group),
+            run("channel", "qkdnet_channel", layout.channel_folder, "channel"),
+            run("manager", "qkdnet_manager", layout.manager_folder, "manager"),
+            announce(),
+        ]
+        tasks = [*map(group.create_task, works)]
         await stop.wait()
         for task in tasks:
             task.cancel()
+
+
+async def _applied_nodes(state: Path, names: list[str]) -> AsyncIterator[list[str]]:
+    """These, and then those of each change."""
+    edition = None
+    yield names
+    while True:
+        await asyncio.sleep(_LOOK_SECONDS)
+        try:
+            if edition == (edition := edition_of(state / APPLIED_FILE)):
+                continue
+            applied = Applied.load(state / APPLIED_FILE)
+        except (OSError, StateError):  # the nodes that run go on
+            continue
+        yield [*applied.network["nodes"]]

@@ -12,6 +12,7 @@ export const rate = (value) => bits(value, "b/s");
 export const linkRate = (link) => rate(link.key_rate_bps) + (link.state === "running" && link.rate_depends_on_host ? " on this host" : "");
 export const count = (value) => value.toLocaleString("en");
 export const percent = (value) => (value == null ? NOTHING : `${(100 * value).toFixed(2)}%`);
+export const wholePercent = (value) => (value == null ? NOTHING : `${Math.round(100 * value)}%`);
 export const roundPercent = (value) => `${threeDigits(100 * value)}%`;
 
 export function duration(seconds) {

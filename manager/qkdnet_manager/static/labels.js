@@ -1,7 +1,7 @@
 // Keeps the map's labels off each other and off the nodes.
 
 const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
-const SHIFTS = [[0, 0], [0, -14], [0, 14], [-20, 0], [20, 0], [0, -28], [0, 28], [-36, 0], [36, 0], [0, -52]];
+const SHIFTS = [[0, 0], [0, -14], [0, 14], [-20, 0], [20, 0], [0, -28], [0, 28], [-36, 0], [36, 0], [0, -52], [-44, -16], [44, -16], [0, -36]];
 
 // In order of importance, each text takes the nearest free place, or is hidden if there is none.
 export function untangle(svg, texts, obstacles) {

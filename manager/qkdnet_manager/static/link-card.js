@@ -59,7 +59,7 @@ export class LinkCard {
     else if (!link.serves_keys) facts.push("a study: its bound is only asymptotic or a plug-in's own, so its keys are never stored");
     else if (link.accept_bound) facts.push("its bound is accepted by the network file");
     if (link.device.drift || link.device.loss_table) facts.push(`${format.duration(Math.round(link.link_seconds) || 1)} on its clock`);
-    title.textContent = link.between.join(" → ");
+    title.textContent = (link.name ? `${link.name}: ` : "") + link.between.join(" → ");
     summary.textContent = facts.join(" · ");
     state.textContent = link.in_experiment ? "in an experiment" : link.state;
 

@@ -1,10 +1,13 @@
-// The map with its faults and routes, and the card of the link that was last chosen on it.
+// The map with its faults and routes, the table of links, and the cards of what was last chosen.
 
 import { call } from "./api.js";
 import { partsOf } from "./dom.js";
 import { Faults } from "./faults.js";
 import { LinkCard } from "./link-card.js";
+import { LinkTable } from "./link-table.js";
+import { Colouring } from "./load.js";
 import { NetworkMap } from "./map.js";
+import { NodeCard } from "./node-card.js";
 import { Routes } from "./routes.js";
 
 export class NetworkView {
@@ -12,11 +15,15 @@ export class NetworkView {
     this.parts = partsOf(root);
     this.faults = new Faults(this.parts.faults);
     this.routes = new Routes(this.parts.journey, this.parts.routes);
-    this.map = new NetworkMap(this.parts.map, (chosen) => {
+    const choose = (chosen) => {
       this.chosen = chosen;
       this.faults.show(chosen);
       onChange();
-    });
+    };
+    this.map = new NetworkMap(this.parts.map, choose);
+    this.colouring = new Colouring(this.parts.colouring, onChange);
+    this.table = new LinkTable(this.parts, (link) => choose({ link }), onChange);
+    this.nodeCard = new NodeCard(this.parts);
   }
 
   async refresh() {
@@ -24,9 +31,16 @@ export class NetworkView {
     const askedAt = performance.now();
     const [links, nodes, routes] = await Promise.all(["links", "nodes", "routes"].map((path) => call("GET", path)));
     const link = links.find(({ id }) => id === (this.chosen?.link ?? this.card?.id)) ?? links[0];
-    const chosen = this.chosen?.node ? this.chosen : { link: link.id };
+    const node = nodes.find(({ name }) => name === this.chosen?.node);
+    const chosen = node ? this.chosen : { link: link.id };
+    // The three answers may be from either side of a change to the network.
+    const names = new Set(nodes.map(({ name }) => name));
+    const isKnown = (ends) => ends.every((name) => names.has(name));
+    const drawn = this.routes.show(nodes, routes.filter(({ path, destination }) => isKnown([destination, ...path])));
     this.faults.show(chosen);
-    this.map.show(nodes, links, this.routes.show(nodes, routes), chosen);
+    this.map.show(nodes, links.filter(({ between }) => isKnown(between)), drawn, chosen, this.colouring.show());
+    this.nodeCard.show(node);
+    this.table.show(links, chosen.link);
     const troubles = nodes.filter(({ up, reason }) => up && reason).map(({ name, reason }) => `At ${name}, ${reason}.`);
     Object.assign(this.parts.troubles, { hidden: !troubles.length, textContent: troubles.join(" ") });
     if (this.card?.id !== link.id) {

@@ -15,8 +15,10 @@ export class Routes {
   // Returns those that it lists, for the map to draw in the same colours.
   show(nodes, routes) {
     this.form.hidden = nodes.length < 3;
-    if (!this.fields.source.length) {
-      for (const field of [this.fields.source, this.fields.destination]) field.append(...nodes.map(({ name }) => new Option(name, name)));
+    const names = JSON.stringify(nodes.map(({ name }) => name));
+    if (names !== this.names) {
+      this.names = names;
+      for (const field of [this.fields.source, this.fields.destination]) field.replaceChildren(...nodes.map(({ name }) => new Option(name, name)));
       this.fields.destination.selectedIndex = Math.ceil((nodes.length - 1) / 2);
     }
     if (this.fields.repeat.checked && this.form.ariaBusy !== "true") act(this.form, null, () => this.send());

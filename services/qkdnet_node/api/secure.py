@@ -5,13 +5,13 @@ from prometheus_client import Metric
 
 from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_kms.etsi014 import etsi014_router
-from qkdnet_kms.metrics import pool_metrics
+from qkdnet_kms.metrics import pool_metrics, sae_metrics
 from qkdnet_kms.skip import skip_router
 from qkdnet_node.api.mesh import mesh_router
 from qkdnet_node.mesh.metrics import relay_metrics
 from qkdnet_node.node import Node
 from qkdnet_node.outage import begin_outage
-from qkdnet_service.control import Outage, RoundOrder
+from qkdnet_service.control import KeyPositions, Outage, RoundOrder
 from qkdnet_service.errors import find_link
 from qkdnet_service.metrics import serve_metrics
 from qkdnet_service.web import create_app, read_json, unrevoked_caller
@@ -21,7 +21,8 @@ from qkdnet_service.web.control import control_router
 def secure_app(node: Node) -> FastAPI:
     def metrics() -> list[Metric]:
         pools = {link_id: source.pool for link_id, source in node.links.items()}
-        return [*pool_metrics(pools), *relay_metrics(node.relays)]
+        counts = {sae: node.kme.counts[sae] for sae in node.directory.own_saes}
+        return [*pool_metrics(pools), *relay_metrics(node.relays), *sae_metrics(counts)]
 
     app = create_app(f"qkdnet key management entity {node.name}", bad_request_under="/api")
     app.state.revocations = lambda: node.directory.revocations
@@ -47,6 +48,10 @@ def _control(node: Node) -> APIRouter:
     async def exchange(link_id: str, request: Request) -> RoundRecord:
         link = find_link(node.sending, link_id)
         return await link.exchange(await read_json(request, RoundOrder))
+
+    @router.post("/positions")
+    async def key_positions() -> dict[str, KeyPositions]:
+        return {peer: pair.positions() for peer, pair in node.pairs.open.items()}
 
     @router.post("/outage", status_code=204)
     async def die(request: Request) -> None:

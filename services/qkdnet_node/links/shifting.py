@@ -55,7 +55,7 @@ async def lead_shift(
     session = await leader.session(transport)
     if to_sender < 0:
         try:
-            keys = await pool.issue(*_FROM_SENDER, count, each)
+            keys = await pool.issuer.issue(*_FROM_SENDER, count, each)
         except Shortage:
             return 0
     placement = pool.placement(0, *((0, size) if keys else (size, 0)))
@@ -78,7 +78,7 @@ async def follow_shift(pool: Pool, session: Session, shift: Shift) -> bytes:
         keys = await (
             _claim(pool, _FROM_SENDER, shift.key_ids)
             if shift.key_ids
-            else pool.issue(*_FROM_RECEIVER, *_in_keys(shift.size))
+            else pool.issuer.issue(*_FROM_RECEIVER, *_in_keys(shift.size))
         )
     except Shortage:
         return msgspec.msgpack.encode(Shifted([]))

@@ -1,5 +1,6 @@
 """The files of one service."""
 
+import hashlib
 import os
 import ssl
 from collections.abc import Iterable
@@ -50,6 +51,10 @@ class ServiceFolder:
         return self.path / "revocations.json"
 
     @property
+    def links(self) -> Path:
+        return self.path / "links.json"
+
+    @property
     def homes(self) -> Path:
         return self.path / "homes.json"
 
@@ -69,6 +74,11 @@ class ServiceFolder:
             problem = f"the certificates in {self.path} cannot be used ({error.strerror})"
             raise StateError(f"{problem}; {PROVISION_AGAIN}") from None
 
+    def provisioning_digest(self) -> str:
+        """Of a node's settings and certificates, so that it can show which it has taken up."""
+        files = (self.config, self.enrolment, self.certificate)
+        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:32]
+
     def request_reset(self) -> None:
         write_private(self.reset_request, os.urandom(8).hex())
 
@@ -78,12 +88,12 @@ class ServiceFolder:
 
     def load_links(self) -> dict[str, Link]:
         """The settings in force, kept here so that a restart needs no manager."""
-        links = map(Link.model_validate, _LinksFile.load(self.path / "links.json").links)
+        links = map(Link.model_validate, _LinksFile.load(self.links).links)
         return {link.id: link for link in links}
 
     def save_links(self, links: Iterable[Link]) -> None:
         chosen = [link.model_dump(mode="json", exclude_unset=True) for link in links]
-        _LinksFile(links=chosen).save(self.path / "links.json")
+        _LinksFile(links=chosen).save(self.links)
 
 
 class _DemonstrationFolder(ServiceFolder):

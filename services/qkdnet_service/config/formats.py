@@ -1,8 +1,10 @@
 """What provisioning tells each service."""
 
-from pydantic import BaseModel
+from typing import Any
 
-from qkdnet_core.settings.model import Relay
+from pydantic import BaseModel, Field
+
+from qkdnet_core.settings.model import Position, Relay
 from qkdnet_service.config.stored import StoredFile
 
 
@@ -20,6 +22,8 @@ class ManagerConfig(ServiceConfig):
     channel_url: str
     node_urls: dict[str, str]
     pre_shared_keys: bool
+    positions: dict[str, Position] = Field(default_factory=dict)  # by node, as are the next
+    saes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
 
 
 class Peer(BaseModel):
@@ -35,6 +39,8 @@ class Homes(StoredFile):
 
     saes: dict[str, str]
     skip_saes: dict[str, str]
+    # SAEs that were removed, whose keys may still await their slaves.
+    departed: dict[str, str] = Field(default_factory=dict)
 
 
 class NodeConfig(ServiceConfig):
@@ -49,6 +55,11 @@ class NodeConfig(ServiceConfig):
     relay: Relay
     workers: int = 1
     peers: dict[str, Peer]
+
+    @property
+    def fixed_at_start(self) -> dict[str, Any]:
+        """A node takes up any other change while it runs."""
+        return self.model_dump(exclude={"homes", "quota_bps", "peers"})
 
     @property
     def own_saes(self) -> list[str]:

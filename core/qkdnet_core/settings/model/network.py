@@ -44,6 +44,9 @@ class Node(Settings):
         description="The applications that it serves. Each gets a client certificate.",
     )
     position: Position | None = Field(default=None, description="Where it lies.")
+    port: Whole | None = Field(
+        default=None, ge=1, le=65535, description="Of its key API. Default: the one it first got."
+    )
     hostnames: tuple[Hostname, ...] = Field(
         default=(), max_length=100, description="More names or addresses for its certificate."
     )
@@ -190,6 +193,14 @@ class Network(Settings):
                     complaint = f"'{sae}' is already served by '{homes[sae]}'; rename one"
                     raise FieldProblem(["nodes", name, "saes", index], complaint)
                 homes[sae] = name
+        return self
+
+    @model_validator(mode="after")
+    def _ports_differ(self) -> Self:
+        owners: dict[int, str] = {}
+        for name, node in self.nodes.items():
+            if node.port and (owner := owners.setdefault(node.port, name)) != name:
+                raise FieldProblem(["nodes", name, "port"], f"is that of '{owner}' too; change one")
         return self
 
     @model_validator(mode="after")

@@ -1,0 +1,1 @@
+"""`qkdnet apply`: makes a running network match its file."""

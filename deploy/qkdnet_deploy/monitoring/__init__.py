@@ -1,0 +1,1 @@
+"""What a network gives to Prometheus."""
