@@ -33,6 +33,8 @@ LONGEST = [
     "test_faults",
     "test_simulation",
     "test_package",
+    "test_guides",
+    "test_restarts",
 ]
 
 

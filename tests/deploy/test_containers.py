@@ -4,6 +4,7 @@ import ipaddress
 import itertools
 import json
 import os
+import shlex
 import shutil
 import subprocess
 
@@ -74,7 +75,7 @@ def docker(tmp_path, request):
     docker, example = Docker(tmp_path), ROOT / f"examples/{request.param}.yaml"
     shutil.copy(example, tmp_path)
     os.chown(tmp_path / example.name, HOST_USER, -1)
-    options = ("--source", ROOT, "--port", free_ports(6))
+    options = ("--source", ROOT, "--port", free_ports(7))
     qkdnet("deploy", "compose", example.name, *options, cwd=tmp_path, check=True)
     yield docker
     docker.down()
@@ -230,7 +231,24 @@ def test_a_ring_of_containers_serves_through_a_cut_link_and_a_killed_relay(docke
     docker.administer("revoke", "c-app")
     eventually(lambda: not network.try_draw("a-app", "c-app"))
     docker.administer("renew", "c-app")
-    eventually(lambda: network.try_draw("c-app", "a-app"))
+    waiting = eventually(lambda: network.try_draw("c-app", "a-app"))
+
+    def container_ids():
+        return {name: docker("compose", "ps", "--quiet", name) for name in ("a", "c", "manager")}
+
+    ring, before = (tmp_path / "ring.yaml").read_text(), container_ids()
+    ring = ring.replace("nodes:\n", "nodes:\n  f: {saes: [f-app]}\n")
+    (tmp_path / "ring.yaml").write_text(
+        ring.replace("relay:", "  - {<<: *span, between: [f, e]}\nrelay:")
+    )
+    said = qkdnet("apply", "ring.yaml", "--state", state, cwd=tmp_path, check=True).stdout
+    program, *arguments = shlex.split(said.splitlines()[-1])
+    assert (program, docker.project in arguments) == ("docker", True)
+    docker(*arguments, "--no-build", "--pull", "never")
+    grown = Access(state / "endpoints.json")
+    assert grown.endpoints["nodes"].items() > network.endpoints["nodes"].items()
+    eventually(lambda: grown.route_taken("f", "c"))
+    assert (grown.fetch(waiting, "c-app", "a-app"), container_ids()) == (waiting, before)
 
 
 @pytest.mark.timeout(1800)

@@ -10,9 +10,10 @@ from harness import QKDNET, ROOT, LocalNetwork, eventually, example, qkdnet
 from qkdnet import Key, SettingsError, load_network
 from qkdnet_core.settings.reading import SettingsFile
 from qkdnet_lab.reports.scenario import notices, report
-from qkdnet_lab.scenarios.application import Application, _in_general
-from qkdnet_lab.scenarios.definition import Load, checked
+from qkdnet_lab.scenarios.application import Application
+from qkdnet_lab.scenarios.definition import Load, Scenario, checked
 from qkdnet_lab.scenarios.host import signs_of_a_slow_host
+from qkdnet_lab.scenarios.recording import RecentKeys, Recorder
 from qkdnet_lab.scenarios.results import LinkSample, LoadResult, Sample, ScenarioRun
 from qkdnet_service.settings_files import read_settings
 
@@ -30,6 +31,8 @@ START = "duration_s: 12\nload:\n  vpn: {master: a-app, slave: c-app}\nevents:\n"
         ("{at_s: 1, link: a-b}", "goes with `link`"),
         ("{at_s: 1, kill: z}", "'z' is unknown"),
         ("{at_s: 1, kill: a, load: vpn}", "exactly one"),
+        ("{at_s: 1, load: vpn, every_s: 5, requests_per_second: 2}", "exactly one new rate"),
+        ("{at_s: 1, link: a-b, set: {name: other}}", "cannot change"),
         ("{at_s: 12, kill: a}", "below duration_s"),
     ],
 )
@@ -42,10 +45,17 @@ def test_the_example_fits_its_network():
     assert checked(read_settings(ROOT / "examples/scenarios/ring-outages.yaml"), RING).events
 
 
+def new_recorder():
+    return Recorder(LoadResult(master="x", slave="y"), Scenario(duration_s=30))
+
+
 def test_an_outage_runs_from_the_first_refusal_to_the_next_key():
-    refusals = [(at, "") for at in (2.0, 3.0, 7.0)]
-    load = LoadResult(master="a", slave="b", served_at=[1.0, 4.5, 5.0], refusals=refusals)
-    assert (load.longest_outage(8.0), load.longest_outage(20.0)) == (2.5, 13.0)
+    for end, longest in ((8.0, 2.5), (20.0, 13.0)):
+        recorder = new_recorder()
+        for at, wait in ((1.0, 0.3), (2.0, None), (3.0, None), (4.5, 0.1), (5.0, 0.2), (7.0, None)):
+            recorder.served(at, wait, 256) if wait else recorder.refused(at, "")
+        recorder.finish(end)
+        assert (recorder.result.longest_outage_s, recorder.result.median_wait_s) == (longest, 0.2)
 
 
 @pytest.mark.anyio
@@ -59,10 +69,11 @@ async def test_a_load_catches_keys_that_repeat_or_differ():
         async def fetch_keys(self, *_):
             return [Key("id", b"1")]
 
-    application = Application(Load(master="a", slave="b"), (BrokenKme(),) * 2, lambda: 0, set())
+    load, recorder = Load(master="a", slave="b"), new_recorder()
+    application = Application(load, (BrokenKme(),) * 2, lambda: 0, recorder, RecentKeys())
     for _ in range(4):
         await application._request()
-    assert application.result.keys == {"equal": 1, "repeated": 2, "different": 1}
+    assert recorder.result.keys == {"equal": 1, "repeated": 2, "different": 1}
 
 
 @pytest.fixture(scope="module")
@@ -160,13 +171,15 @@ def watched(
         for second in range(31)
     ]
     said = "no route to 'c': from 'b' to 'c', a link has too little key (%d bits)"
-    refusals = [(second, _in_general(said % second)) for second in range(4)]
+    recorder = new_recorder()
+    for second in range(4):
+        recorder.refused(second, said % second)
     return ScenarioRun(
         title="",
         started_at=0,
         seconds=30,
         scenario={"load": {"vpn": {"master": "x", "slave": "y"}}},
-        loads={"vpn": LoadResult(master="x", slave="y", refusals=refusals)},
+        loads={"vpn": recorder.result},
         samples=samples,
         void=signs_of_a_slow_host(samples),
     )
@@ -203,14 +216,14 @@ def test_a_link_that_its_delay_holds_back_has_the_hosts_share_named_and_voids_no
 
 def test_requests_that_were_never_sent_are_put_down_to_the_host():
     run = watched()
-    run.loads["vpn"].refusals += [(9, "not sent: 64 requests await their answer")] * 3
+    run.loads["vpn"].reasons["not sent: 64 requests await their answer"] = 3
     (notice,) = notices(run)
     assert notice.startswith("3 of the refused requests were never sent")
 
 
 def test_a_run_without_refusals_blames_no_link():
     run = watched(pool=lambda second: 0)
-    run.loads["vpn"].refusals.clear()
+    run.loads["vpn"] = new_recorder().result
     assert ("Some pools" in report(run).html(), "No relayed route" in report(run).html()) == (
         False,
         False,

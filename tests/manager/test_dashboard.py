@@ -5,14 +5,18 @@ import shutil
 from zipfile import ZipFile
 
 import pytest
+import topohub
 from playwright.sync_api import expect, sync_playwright
 
-from harness import LocalNetwork, example, needs, two_nodes
+from harness import LocalNetwork, eventually, example, needs, two_nodes
 from qkdnet_lab.reports.scenario import report
+from qkdnet_lab.scenarios.definition import Scenario
+from qkdnet_lab.scenarios.recording import Recorder
 from qkdnet_lab.scenarios.results import LinkSample, LoadResult, Sample, ScenarioRun
 
 expect.set_options(timeout=60_000)
 
+BOXES = "(all) => all.map((text) => [text.textContent, text.getBoundingClientRect().toJSON()])"
 MARKUP = '=1+1 <img src=x onerror="console.error(1)">'
 
 
@@ -166,6 +170,65 @@ def test_the_map_shows_a_route_and_breaks_it_by_click(page, network):
     expect(page.locator(".site.down")).to_have_count(0)
 
 
+def test_a_nodes_applications_and_a_links_use_are_shown(page, network):
+    network.fetch(
+        eventually(lambda: network.try_draw("alice-2", "bob-2", number=7)), "alice-2", "bob-2"
+    )
+    assert not network.try_draw("alice-2", "bob-2", number=1024, size=65_536)
+    page.get_by_role("button", name="Node alice").click()
+    row = part(page, "saes").get_by_role("row").filter(has_text="alice-2")
+    expect(row.get_by_role("cell")).to_have_text(["alice-2", "7", re.compile("^[1-9]"), "0", "0"])
+    assert network.links()["alice-bob"]["used_bps"] > 0
+
+    part(page, "links").get_by_role("button", name="bob-carol").click()
+    expect(part(page, "title")).to_have_text("bob → carol")
+    expect(part(page, "node")).to_be_hidden()
+
+
+def test_fifty_sites_lie_where_they_are_and_can_be_read(page, network):
+    """The manager's answers are those of one real link, repeated over SNDlib's germany50."""
+    graph, real = topohub.get("sndlib/germany50"), network.link()
+    names = {site["id"]: site["name"] for site in graph["nodes"]}
+    nodes = [
+        {
+            "name": s["name"],
+            "up": True,
+            "saes": [],
+            "position": {"lon": s["pos"][0], "lat": s["pos"][1]},
+        }
+        for s in graph["nodes"]
+    ]
+    ends = [[names[edge["source"]], names[edge["target"]]] for edge in graph["edges"]]
+    links = [
+        real
+        | {"id": f"L{n}", "between": pair, "state": "running", "key_rate_bps": 88, "used_bps": n}
+        for n, pair in enumerate([*ends, ends[0]])
+    ]
+    answers = {"nodes": nodes, "links": links, "routes": [], "links/*/rounds*": []}
+    for path, answer in answers.items():
+        page.route(f"**/api/{path}", lambda route, _, answer=answer: route.fulfill(json=answer))
+    expect(page.locator(".map .site")).to_have_count(50)
+    boxes = dict(page.locator(".map .site text:not([visibility=hidden])").evaluate_all(BOXES))
+    assert (len(boxes), overlaps(boxes.items())) == (50, [])
+    assert boxes["Flensburg"]["top"] < boxes["Kassel"]["top"] < boxes["Kempten"]["top"]
+    assert boxes["Aachen"]["left"] < boxes["Kassel"]["left"] < boxes["Dresden"]["left"]
+
+    def fibre(link):
+        found = page.get_by_role("button", name=f"Link {link}", exact=True).locator(".fibre")
+        return found.evaluate("(e) => [getComputedStyle(e).stroke, e.getAttribute('d')]")
+
+    assert all(idle != busy for idle, busy in zip(fibre("L0"), fibre("L88"), strict=True))
+    page.get_by_label("Colour links by").select_option("stock")
+    eventually(lambda: fibre("L0")[0] == fibre("L88")[0])
+
+    table = part(page, "links")
+    for first in ("L88", "L0"):
+        table.get_by_role("button", name=re.compile("^Use( ↓)?$")).click()
+        expect(table.get_by_role("cell").first).to_have_text(first)
+    page.get_by_label("Find").fill("flensb")
+    expect(table.get_by_role("row")).to_have_count(1 + sum("Flensburg" in pair for pair in ends))
+
+
 def test_a_protocol_and_an_attack_are_chosen_and_walked_through(page, network):
     settings, walk = part(page, "settings"), part(page, "walkthrough")
     settings.locator("[name=protocol]").select_option("e91")
@@ -214,10 +277,16 @@ def assert_labels_are_apart(page, described):
         [[{"name": node, "up": True} for node in described["nodes"]], links],
     )
     assert {"no-signal", *described["nodes"]} <= {text for text, _ in boxes}
-    for (one, a), (other, b) in itertools.combinations(boxes, 2):
+    assert overlaps(boxes) == []
+
+
+def overlaps(boxes):
+    def depth(a, b):
         across = min(a["right"], b["right"]) - max(a["left"], b["left"])
-        down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
-        assert min(across, down) < 1, f"{one} covers {other}"
+        return min(across, min(a["bottom"], b["bottom"]) - max(a["top"], b["top"]))
+
+    pairs = itertools.combinations(boxes, 2)
+    return [f"{one} covers {other}" for (one, a), (other, b) in pairs if depth(a, b) >= 1]
 
 
 def test_a_scenarios_plots_show_the_longest_names_whole(blank_page):
@@ -229,7 +298,7 @@ def test_a_scenarios_plots_show_the_longest_names_whole(blank_page):
         started_at=0,
         seconds=2,
         scenario={"load": {"vpn": {"master": "x", "slave": "y"}}},
-        loads={"vpn": LoadResult(master="x", slave="y")},
+        loads={"vpn": Recorder(LoadResult(master="x", slave="y"), Scenario(duration_s=2)).result},
         samples=[Sample(at_s=at, links=links, routes={"vpn": nodes}) for at in range(3)],
     )
     blank_page.set_content(report(run).html())

@@ -19,8 +19,10 @@ from qkdnet import Network
 from qkdnet_channel.app import channel_app
 from qkdnet_channel.channel import Channel
 from qkdnet_core.auth import kem
+from qkdnet_core.auth.methods import AuthenticationError
 from qkdnet_core.rounds import messages as round_messages
 from qkdnet_core.rounds.quantum import Clicks, Train
+from qkdnet_core.wire import Malformed
 from qkdnet_deploy.layout import node_folder, process_layout
 from qkdnet_deploy.provisioning import provision
 from qkdnet_deploy.trust.authority import Authority
@@ -31,6 +33,7 @@ from qkdnet_node import sessions
 from qkdnet_node.api.classical import classical_app
 from qkdnet_node.api.secure import secure_app
 from qkdnet_node.links import messages as peer_messages
+from qkdnet_node.links import shifting
 from qkdnet_node.mesh import messages as mesh
 from qkdnet_node.mesh.origin import Undelivered
 from qkdnet_node.mesh.relays import RelaySource
@@ -105,6 +108,20 @@ class Services:
         await self.nodes["a"].pairs["b"].reset()
         return (await self.exchange()).outcome == "key"
 
+    async def shift(self):
+        """Some stock goes to the receiver's half, and comes back."""
+        peer, pool = self.nodes["a"].sending["a-b"]._peer, self.nodes["a"].links["a-b"].pool
+        while min(half.stock for half in pool.halves()) < 500:
+            await self.exchange(bits=8000)
+        try:
+            for size in (-100, 100):
+                await peer.sync()
+                if await shifting.lead_shift(pool, peer.leader, peer, size, None) != 100:
+                    return False
+        except (CallFailed, Declined, AuthenticationError, sessions.SessionRefused, Malformed):
+            return False
+        return True
+
     async def gossip(self):
         for names in (PATH, PATH[::-1], PATH):
             for relays in (self.nodes[name].relays for name in names):
@@ -151,6 +168,7 @@ SENT_IN = {
         *(peer_messages.Introduction, sessions.Sync, sessions.Synced),
         *(peer_messages.OpenRound, Train, float, Clicks, Placement, round_messages.Verified),
     ],
+    Services.shift: [shifting.Shift, shifting.Shifted],
     Services.spread_news: [mesh.News, mesh.Advert],
     Services.relay: [
         *(mesh.Envelope, mesh.Delivered, mesh.ChallengeRequest, mesh.Hello, mesh.Sealed),
@@ -163,7 +181,7 @@ CASES = [(act, kind) for act, kinds in SENT_IN.items() for kind in kinds]
 def test_every_kind_of_message_is_among_those_damaged():
     defined = {
         kind
-        for module in (peer_messages, sessions, mesh)
+        for module in (peer_messages, sessions, mesh, shifting)
         for kind in vars(module).values()
         if isinstance(kind, type(msgspec.Struct)) and kind.__module__ == module.__name__
     }

@@ -2,9 +2,10 @@
 
 A `sh` block is typed, and a `text` block after it is what it must print, with … for anything. Any
 other block is saved under the name that its paragraph gives. `docker compose up` is left to
-test_containers.py.
+test_containers.py. A virtual day lasts an hour.
 """
 
+import contextlib
 import re
 import shlex
 import shutil
@@ -30,7 +31,7 @@ NOT_RUN = {
     "wg set": "it needs root and a WireGuard tunnel",
     "./run scenario examples/scenarios/ring-outages.yaml": "it takes over a minute",
 }
-PORTS = [*range(8400, 8406), 8410]
+PORTS = [*range(8400, 8406), 8410, *range(8500, 8526)]
 BLOCK_END = "-- the block has ended --"
 
 
@@ -60,7 +61,7 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def up(checkout):
-    """Every page begins with `./run up`, so they share one."""
+    """The pages that begin with `./run up` share one."""
     with Terminal(["./run", "up"], checkout, has_screen=True) as terminal:
         terminal.wait_for("Ctrl-C stops")
         yield terminal
@@ -85,16 +86,23 @@ def assert_shows(printed, promised):
 
 @pytest.mark.parametrize("page", [README, *GUIDES], ids=lambda page: page.stem)
 def test_a_page_works_as_written(page, checkout, first_terminal):
-    start, *steps = blocks(page)
-    assert shlex.split(start.text, comments=True) == ["./run", "up"]
     printed = first_terminal.printed
-    with Terminal(["bash", "-e", "-o", "pipefail"], checkout) as shell:
-        for block in steps:
+    with contextlib.ExitStack() as held:
+        shell = held.enter_context(Terminal(["bash", "-e", "-o", "pipefail"], checkout))
+        for block in blocks(page):
             if block.language == "text":
                 assert_shows(printed, block.text)
             elif block.language != "sh":
                 (name,) = re.findall(r"Save this as `(.+?)`", block.introduction)
-                (checkout / name).write_text(block.text)
+                (checkout / name).write_text(
+                    block.text.replace("duration_s: 86400", "duration_s: 3600")
+                )
+            elif block.text.startswith("./run up"):
+                if (command := shlex.split(block.text, comments=True)) != ["./run", "up"]:
+                    own = held.enter_context(Terminal(command, checkout, has_screen=True))
+                    held.callback(own.interrupt)
+                    own.wait_for("Ctrl-C stops")
+                    printed = own.printed
             elif not block.text.startswith(tuple(NOT_RUN)):
                 printed = type_in(shell, block.text)
 

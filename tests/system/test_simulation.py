@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from harness import ROOT, seeds
+from qkdnet_core.settings.model import patched
 from simulation.clock import simulate
 from simulation.disks import CRASHES, Disk, NeverSyncs, random_fates
-from simulation.network import NODES, World, provisioned
+from simulation.network import CHAIN, NODES, World, provisioned
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +93,29 @@ def test_the_promises_hold_through_a_crash_at_every_write(state, tmp_path, seed)
 def test_a_store_that_forgets_its_last_write_is_caught(state, tmp_path):
     runs = (weathered(seed, state, tmp_path / str(seed), NeverSyncs, 15) for seed in range(10))
     assert any(wrong for _, wrong in runs)
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_the_promises_hold_while_stock_moves_between_the_halves(state, tmp_path, seed):
+    """Each end in turn draws until it runs out, with no rounds, while messages and writes fail."""
+    world = World(seed, state, tmp_path / "state")
+
+    async def drain():
+        async with world.running():
+            await world.serve([("a", "b")])
+            world.describe(*(patched(link, {"pace": "manual"}) for link in CHAIN.links))
+            await asyncio.sleep(3)
+            halves = [world.nodes[end].links["a-b"].pool.stock() for end in "ab"]
+            world.wires.mishap_rate, world.fates, drawn = 0.05, random_fates(seed, odds=60), []
+            for _ in range(200):
+                keys = await world.draw(*"ab"[:: (-1) ** seed], size=8 * (min(halves) // 20))
+                drawn += keys
+                await (world.fetch(keys) if keys else asyncio.sleep(1))
+            world.wires.mishap_rate, world.fates = 0.0, iter(())
+            await asyncio.sleep(30)
+            for key_id in {*drawn} & {*world.history.waiting()}:
+                await world.fetch([key_id])
+            return len(drawn)
+
+    assert simulate(seed, drain()) > 22  # its own half holds 20
+    assert [*world.complaints, *world.history.violations()] == []

@@ -31,6 +31,7 @@ from qkdnet_core.auth.catalog import KEM
 from qkdnet_core.auth.credentials import Credentials
 from qkdnet_core.auth.kem import decapsulate, encapsulate
 from qkdnet_core.rounds.record import RoundRecord
+from qkdnet_deploy.applied import applied_network, last_applied
 from qkdnet_deploy.endpoints import Endpoints
 from qkdnet_deploy.layout import process_layout
 from qkdnet_deploy.membership import renew, revoke
@@ -405,7 +406,7 @@ def test_a_network_starts_on_the_state_folder_and_goes_on_where_it_stopped(tmp_p
         # A new kind of file needs a fixture.
         kinds = (".json", ".db", ".tally")
         names = {path.name for path in network.state.rglob("*") if path.suffix in kinds}
-        assert names <= {path.name for path in V1.rglob("*")}
+        assert names <= {path.name for path in V1.parent.rglob("*")}
 
 
 def test_an_authority_that_has_run_out_is_prolonged_and_its_certificates_stay_good(tmp_path):
@@ -513,3 +514,10 @@ async def test_a_pool_of_a_later_version_is_refused_and_left_unchanged(sample):
         with pytest.raises(StoreUnavailable, match="newer qkdnet"):
             await use()
     assert {name: await rows(name) for name in later} == later
+
+
+def test_the_record_of_what_was_applied_opens_whole():
+    state = V1.parent / "v2/state"
+    stored = json.loads((state / "applied.json").read_text())
+    assert_holds(last_applied(state), stored)
+    assert_holds(applied_network(state), stored["network"])

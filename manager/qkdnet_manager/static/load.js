@@ -10,10 +10,11 @@ export function stockBits(link) {
 export const shareUsed = (link) => (link.key_rate_bps > 0 ? link.used_bps / link.key_rate_bps : null);
 export const shareFull = (link) => (stockBits(link) == null ? null : stockBits(link) / link.pool_max_bits);
 
-// For each way of colouring: how grave a link's case is, from 0 to 1, and the words at the scale's ends.
+const STORED_AS = "qkdnet-colour";
+// For each way of colouring: a link's figure, how grave that is from 0 to 1, and the words at the scale's ends.
 const SCALES = {
-  use: { gravity: shareUsed, least: "none of its key is used", most: "all" },
-  stock: { gravity: (link) => (shareFull(link) == null ? null : 1 - shareFull(link)), least: "its pool is full", most: "empty" },
+  use: { share: shareUsed, gravity: (share) => share, least: "none of its key is used", most: "all" },
+  stock: { share: shareFull, gravity: (share) => 1 - share, least: "its pool is full", most: "empty" },
 };
 
 export function colourFor(gravity) {
@@ -24,21 +25,23 @@ export function colourFor(gravity) {
 
 export class Colouring {
   constructor(root, onChange) {
-    Object.assign(this, { root, parts: partsOf(root), choice: root.querySelector("select") });
-    this.choice.value = localStorage.getItem("qkdnet-colour") ?? "state";
+    Object.assign(this, { parts: partsOf(root), choice: root.querySelector("select") });
     this.choice.addEventListener("change", () => {
-      localStorage.setItem("qkdnet-colour", this.choice.value);
+      localStorage.setItem(STORED_AS, this.choice.value);
       onChange();
     });
   }
 
-  // Returns a link's colour, or nothing where its state gives that.
-  show() {
-    const scale = SCALES[this.choice.value];
+  // Returns a link's `colour` and `share`, or nothing if links go by their state.
+  show(hasPositions) {
+    const wanted = localStorage.getItem(STORED_AS) ?? (hasPositions ? "use" : "state");
+    if (this.choice.value !== wanted) this.choice.value = wanted;
+    const scale = SCALES[wanted];
     this.parts.legend.hidden = !scale;
-    if (!scale) return () => "";
+    if (!scale) return null;
     this.parts.least.textContent = scale.least;
     this.parts.most.textContent = scale.most;
-    return (link) => (scale.gravity(link) == null ? "var(--quiet)" : colourFor(scale.gravity(link)));
+    const colour = (link) => (scale.share(link) == null ? "var(--quiet)" : colourFor(scale.gravity(scale.share(link))));
+    return { colour, share: scale.share };
   }
 }

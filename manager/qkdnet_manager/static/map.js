@@ -26,19 +26,21 @@ export class NetworkMap {
     Object.assign(this, { svg, onChoose, layout: "" });
   }
 
-  show(nodes, links, routes, chosen, colourOf) {
+  show(nodes, links, routes, chosen, scale) {
     const layout = JSON.stringify([this.svg.clientWidth, nodes.map(({ name, position }) => [name, position]), links.map(({ id, between }) => [id, between])]);
     if (layout !== this.layout) this.draw(nodes, links);
     this.layout = layout;
     const isRoomy = links.length <= MOST_LINKS_LABELLED && this.svg.clientWidth > 50 * links.length;
+    const figure = (link) => (scale ? format.wholePercent(scale.share(link)) : format.linkRate(link));
     const troubled = links.filter(isTroubled).length;
     for (const link of links) {
       const { group, label, detail } = this.links.get(link.id);
       const isChosen = link.id === chosen.link;
-      const state = link.state === "running" && link.serves_keys ? format.linkRate(link) : link.state;
+      const state = link.state === "running" && link.serves_keys ? figure(link) : link.state;
       const remarks = [(isChosen || links.length <= 5) && `${link.length_km} km`, link.eve && "Eve is listening"];
       group.dataset.tone = link.state;
-      group.style.setProperty("--ink", colourOf(link) || "currentColor");
+      group.style.setProperty("--ink", scale?.colour(link) ?? "currentColor");
+      label.classList.toggle("plain", Boolean(scale) && !isTroubled(link));
       group.setAttribute("aria-pressed", isChosen);
       label.textContent = isRoomy || isChosen || (isTroubled(link) && troubled <= MOST_LINKS_LABELLED) ? state : "";
       detail.textContent = remarks.filter(Boolean).join(" · ");
@@ -92,7 +94,8 @@ export class NetworkMap {
     const [x, y] = this.places.get(name);
     const group = button("site", `Node ${name}`, () => this.onChoose({ node: name }));
     const label = shape("text", { class: "name", x, y: y + radius + (radius < 9 ? 14 : 18) }, shortened(name));
-    group.append(shape("title", {}, name), shape("circle", { class: "node", cx: x, cy: y, r: radius }), label);
+    group.append(shape("circle", { class: "node", cx: x, cy: y, r: radius }), label);
+    if (radius < 9 || shortened(name) !== name) group.prepend(shape("title", {}, name)); // its label may be hidden or cut
     return group;
   }
 

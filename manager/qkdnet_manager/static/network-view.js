@@ -36,9 +36,10 @@ export class NetworkView {
     // The three answers may be from either side of a change to the network.
     const names = new Set(nodes.map(({ name }) => name));
     const isKnown = (ends) => ends.every((name) => names.has(name));
-    const drawn = this.routes.show(nodes, routes.filter(({ path, destination }) => isKnown([destination, ...path])));
+    const scale = this.colouring.show(nodes.some(({ position }) => position));
+    const drawn = this.routes.show(nodes, routes.filter(({ path, destination }) => isKnown([destination, ...path])), Boolean(scale));
     this.faults.show(chosen);
-    this.map.show(nodes, links.filter(({ between }) => isKnown(between)), drawn, chosen, this.colouring.show());
+    this.map.show(nodes, links.filter(({ between }) => isKnown(between)), drawn, chosen, scale);
     this.nodeCard.show(node);
     this.table.show(links, chosen.link);
     const troubles = nodes.filter(({ up, reason }) => up && reason).map(({ name, reason }) => `At ${name}, ${reason}.`);

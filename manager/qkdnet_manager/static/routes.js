@@ -13,7 +13,8 @@ export class Routes {
   }
 
   // Returns those that it lists, for the map to draw in the same colours.
-  show(nodes, routes) {
+  // Beside coloured links they would be clutter, so then it has only the one that the user sent.
+  show(nodes, routes, isSparing) {
     this.form.hidden = nodes.length < 3;
     const names = JSON.stringify(nodes.map(({ name }) => name));
     if (names !== this.names) {
@@ -25,7 +26,7 @@ export class Routes {
 
     const { source, destination } = this.fields;
     const isAsked = (route) => route.source === source.value && route.destination === destination.value;
-    const wanted = routes.filter((route) => route.in_use || (isAsked(route) && this.hasSent));
+    const wanted = routes.filter((route) => (route.in_use && !isSparing) || (isAsked(route) && this.hasSent));
     const shown = wanted.sort((a, b) => isAsked(b) - isAsked(a)).slice(0, MOST_SHOWN);
     this.list.replaceChildren(
       ...shown.map((route, index) => {
