@@ -80,7 +80,7 @@ def plan_virtual_and_live(report: Report) -> None:
         halves = served[: len(served) // 2], served[len(served) // 2 :]
         rates[title] = [2048 * sum(half) / (seconds / 2) for half in halves]
     print(
-        f"\nThe demands ask for {plan['asked_bps']:,.0f} b/s, and the headroom is {plan['headroom']}."
+        f"\nThe demands are {plan['asked_bps']:,.0f} b/s, and the headroom is {plan['headroom']}."
     )
     rows = [(title, *(f"{rate:,.0f} b/s" for rate in pair)) for title, pair in rates.items()]
     table(("Key served", "Before the cut", "After it"), rows)

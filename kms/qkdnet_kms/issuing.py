@@ -18,6 +18,7 @@ from qkdnet_kms.stream import Span, Stream
 # grows to the second figure only while leases run out in quick succession.
 _SPARE_LEASE_BYTES, _MOST_SPARE_LEASE_BYTES = 32_768, 262_144
 _SHORT_LEASE_SECONDS = 0.5
+_UNMET_SECONDS = 20.0
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Issuer:
         self._lease = _Lease()
         self._leasing = asyncio.Lock()
         self._spare_bytes, self._leased_at = _SPARE_LEASE_BYTES, -math.inf
-        self.unmet_bytes = 0  # of the last request, if the stock was too small for it
+        self._unmet_bytes, self._unmet_at = 0, -math.inf
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         needed = count * size
@@ -61,7 +62,7 @@ class Issuer:
             data = masked(mask.stream_key, lease.position, bytes(lease.data[:needed]))
             del lease.data[:needed]
             lease.position += needed
-            self.unmet_bytes = 0
+            self._unmet_bytes = 0
         return list(map(ServedKey, ids, [data[at : at + size] for at in range(0, needed, size)]))
 
     async def return_lease(self) -> None:
@@ -126,6 +127,11 @@ class Issuer:
     def capacity(self) -> int:
         return self._limits().pool_max_bits // 16
 
+    @property
+    def unmet_bytes(self) -> int:
+        """Of the last request, if the stock was too small for it and it may soon come again."""
+        return self._unmet_bytes if self._clock() < self._unmet_at + _UNMET_SECONDS else 0
+
     def issued(self, epoch: Epoch) -> int:
         """Nothing below this will be issued again. After a crash it skips the lost lease."""
         return self._lease.position if self._lease.epoch_id == epoch.id else epoch.out_leased
@@ -150,7 +156,7 @@ class Issuer:
         if epoch and needed > self._room_for_unclaimed(epoch):
             raise Backlog("too many issued keys await their slave; they must be fetched or expire")
         if epoch is None or needed > available:
-            self.unmet_bytes = needed
+            self._unmet_bytes, self._unmet_at = needed, self._clock()
             raise Shortage(f"not enough key: {8 * needed} bits asked, {8 * available} in the pool")
         if not self.has_mask(epoch):
             raise Shortage(

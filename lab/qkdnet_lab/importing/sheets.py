@@ -141,7 +141,7 @@ def _shown_row(cells: Sequence[object], typed: Sequence[object]) -> list[object]
 def _other_sheets(content: io.BytesIO) -> Iterator[tuple[str, Iterable[Sequence[object]]]]:
     from python_calamine import CalamineWorkbook
 
-    book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(content)
     for title in book.sheet_names:
-        sheet = book.get_sheet_by_name(title)
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
         yield title, sheet.to_python(skip_empty_area=False, nrows=MOST_ROWS + 1000)

@@ -134,9 +134,11 @@ class DrawnLink:
         except NoKey:
             return Event.NO_KEY_MADE
         finally:
-            if bits and link.serves_keys:
-                await self._deposit(bits)
-                self._peer.traffic.count_round(bits)
+            # Its failure must not hide the cancellation that ends a turn.
+            with contextlib.suppress(CallFailed, OutOfStep, StoreUnavailable):
+                if bits and link.serves_keys:
+                    await self._deposit(bits)
+                    self._peer.traffic.count_round(bits)
 
     def _may_hold(self, bits: int, began: float, used_bytes: int) -> bool:
         own, theirs = self._end.pool, self._around.receivers_pool()

@@ -26,13 +26,14 @@ class Traffic:
     def look(self) -> int:
         """After a sync. Returns the bytes to move to the sender's half, or if negative from it."""
         halves, made = self._pool.halves(), self._made
-        for end, (before, now) in enumerate(zip(self._halves or halves, halves, strict=True)):
-            if (used := now.issued - before.issued) > 0:
-                self._recent_use[end], self._used = used, self._used + used
+        pairs = zip(self._halves or halves, halves, strict=True)
+        use = [max(0, now.issued - before.issued) for before, now in pairs]
+        self._recent_use = [new or old for new, old in zip(use, self._recent_use, strict=True)]
+        self._used += sum(use)
         if made:
             self._settle_round(made, left_over=sum(half.stock for half in halves) - made)
         self._halves = halves
-        return self._shift(halves, 0, made) or -self._shift(halves, 1, made)
+        return self._shift(halves, 0, use[0], made) or -self._shift(halves, 1, use[1], made)
 
     def count_shift(self, to_sender: int) -> None:
         """Its giver has issued it, but not to an application."""
@@ -53,13 +54,13 @@ class Traffic:
         kept = min(1 << made.bit_length() - 1, self._pool.issuer.capacity // 2)
         self.congestion = Congestion(pressure, kept * bool(pressure))
 
-    def _shift(self, halves: tuple[Half, Half], taker: int, made: int) -> int:
+    def _shift(self, halves: tuple[Half, Half], taker: int, used: int, made: int) -> int:
         """Towards an end that is about to run out, from what the other does not need."""
         short, other = halves[taker], halves[1 - taker]
         spare = other.stock - max(other.unmet, 2 * self._recent_use[1 - taker])
         unmet = short.unmet if short.unmet <= short.stock + spare else 0
         # While rounds make key, they fill the emptier half by themselves.
-        if short.stock >= max(unmet, 2 * self._recent_use[taker]) or spare <= 2 * made:
+        if short.stock >= max(unmet, 2 * used) or spare <= 2 * made:
             return 0
         room = self._pool.issuer.capacity - short.stock
         size = min(max(7 * spare // 8, unmet - short.stock), room, MOST_SHIFT_BYTES)
