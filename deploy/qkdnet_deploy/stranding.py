@@ -37,24 +37,29 @@ def waiting_in_stores(state: Path) -> CountWaiting:
 def confirm_moves(
     network: Network, state: Path, user: User, count_waiting: CountWaiting = lambda _: None
 ) -> None:
-    if not (before := earlier_homes(state)):
+    if os.environ.get(CONSENT) == "1":
         return
-    nodes = [*dict.fromkeys(before.saes.values())]
-    moves = _moves(before.saes, nodes, network)
-    if not moves or os.environ.get(CONSENT) == "1":
-        return
-    if (waiting := count_waiting(set(itertools.product(moves.values(), nodes)))) == 0:
-        return
-    amount = f"Up to {8 * waiting:,} bits of key" if waiting else "Any keys"
-    named = list(moves)
-    if len(named) > _MOST_NAMED:
-        named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED} more change"]
-    warning = f"{'; '.join(named)}. {amount}, issued and not yet fetched, would be stranded."
-    if not (answer := user.confirm(f"{warning}\nGo on anyway?")):
+    warning = stranding_warning(network, state, count_waiting)
+    if warning and not (answer := user.confirm(f"{warning}\nGo on anyway?")):
         raise StateError(
             f"{warning if answer is None else 'Nothing was changed.'} "
             f"Fetch them first, under the earlier file, or set {CONSENT}=1 to go ahead."
         )
+
+
+def stranding_warning(network: Network, state: Path, count_waiting: CountWaiting) -> str | None:
+    if not (before := earlier_homes(state)):
+        return None
+    nodes = [*dict.fromkeys(before.saes.values())]
+    if not (moves := _moves(before.saes, nodes, network)):
+        return None
+    others = {*nodes, *before.departed.values()}
+    if (waiting := count_waiting(set(itertools.product(moves.values(), others)))) == 0:
+        return None
+    amount, named = f"Up to {8 * waiting:,} bits of key" if waiting else "Any keys", list(moves)
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED:] = [f"{len(named) - _MOST_NAMED} more change"]
+    return f"{'; '.join(named)}. {amount}, issued and not yet fetched, would be stranded."
 
 
 def _moves(before: dict[str, str], nodes: list[str], network: Network) -> dict[str, str]:

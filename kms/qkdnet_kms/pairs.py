@@ -49,8 +49,12 @@ class Pair:
             for pool in self.pools.values()
             if (epoch := pool.issuer.lane().epoch)
         }
-        epochs = self.ledger.state.claimable_epochs
-        return KeyPositions(issued=issued, cleared={e.id.hex(): e.in_cleared for e in epochs})
+        epochs = {epoch.id.hex(): epoch for epoch in self.ledger.state.claimable_epochs}
+        return KeyPositions(
+            issued=issued,
+            heard_of={name: epoch.in_issued for name, epoch in epochs.items()},
+            cleared={name: epoch.in_cleared for name, epoch in epochs.items()},
+        )
 
     async def sweep(self) -> None:
         await self.sent.sweep()

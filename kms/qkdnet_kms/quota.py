@@ -9,6 +9,10 @@ from qkdnet_kms.errors import OverQuota
 from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS
 
 
+def largest_request_bits(quota_bps: float) -> float:
+    return max(quota_bps, DEFAULT_KEY_BITS)
+
+
 class Quotas:
     """A token bucket for each SAE that has a quota. It holds a second's worth, or one usual key.
 
@@ -28,7 +32,7 @@ class Quotas:
         if not (rate := self._rates.get(sae)):
             yield
             return
-        bucket = max(rate, DEFAULT_KEY_BITS)
+        bucket = largest_request_bits(rate)
         quota = f"the quota of '{sae}', {rate:g} bits a second"
         if bits > bucket:
             raise OverQuota(f"{bits} bits at once are over {quota}; ask for fewer")

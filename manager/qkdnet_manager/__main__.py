@@ -17,6 +17,7 @@ async def start(folder: ServiceFolder) -> None:
     config = ManagerConfig.load(folder.config)
     renewal = stop_when_renewed(folder)
     links = Links(folder, config)
+    links.views()  # so that a damaged history ends the start, and not each later request
     demonstration = Demonstration(folder, lambda: links.config.node_urls)
     runner = Runner(links, demonstration.sae, Archive(folder.path / "experiments.db"))
     app = manager_app(links, runner, demonstration, Token(folder, config))

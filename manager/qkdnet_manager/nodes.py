@@ -35,13 +35,11 @@ class Nodes:
         asked = (service.key_positions() for service in self._services.values())
         positions = dict(zip([*self._services], await asyncio.gather(*asked), strict=True))
         waiting = []
-        for source, by_peer in positions.items():
-            for destination, own in by_peer.items():
-                theirs = positions.get(destination, {}).get(source)
-                cleared = theirs.cleared if theirs else {}
-                if size := sum(
-                    max(0, own.issued[e] - cleared[e]) for e in own.issued if e in cleared
-                ):
+        for destination, by_peer in positions.items():
+            for source, held in by_peer.items():
+                theirs = positions.get(source, {}).get(destination)  # it may have been removed
+                issued = held.heard_of | (theirs.issued if theirs else {})
+                if size := sum(max(0, issued[e] - cleared) for e, cleared in held.cleared.items()):
                     waiting.append({"source": source, "destination": destination, "bits": 8 * size})
         return waiting
 

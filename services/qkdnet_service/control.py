@@ -64,9 +64,10 @@ class SaeCounts:
 
 
 class KeyPositions(BaseModel):
-    """For each pool with one peer, by its epoch: the bytes issued here, and those cleared here."""
+    """For each pool with one peer, by its epoch, in bytes."""
 
     issued: dict[str, int]
+    heard_of: dict[str, int]  # issued by the peer, as far as this node knows
     cleared: dict[str, int]
 
 

@@ -51,8 +51,16 @@ def ends(manual_network, certs):
 
 
 def drain(network):
-    while stock := network.stock():
-        network.draw(number=min(stock, 1024))
+    """Both halves, since stock moves to the one that runs out."""
+
+    def is_dry():
+        for pair in (("alice-app", "bob-app"), ("bob-app", "alice-app")):
+            while stock := network.stock(*pair):
+                network.try_draw(*pair, number=min(stock, 1024))
+        pools = network.link()["pools"].values()
+        return sum(pool["deposited_bits"] / 2 - pool["issued_bits"] for pool in pools) < 512
+
+    eventually(is_dry)
 
 
 def test_curl_fetches_100_mb_while_the_tunnel_rekeys(network, ends):

@@ -108,6 +108,8 @@ def test_a_running_network_follows_its_file(tmp_path):
         )
         eventually(lambda: "c" not in pids(network))
         assert [name for name, pid in pids(network).items() if pid != grown_pids[name]] == ["a"]
+        pending = network.manager.get("/api/pending").json()
+        assert {"source": "b", "destination": "a", "bits": 256} in pending
         for pair, drawn in waiting.items():
             assert network.fetch(drawn, *pair) == drawn
         made = network.links()["spare"]["secret_bits"]

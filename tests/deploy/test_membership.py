@@ -119,7 +119,8 @@ def test_a_revocation_that_ends_while_the_network_is_down_still_erases_the_peers
 
 def test_a_revoked_node_is_not_believed_and_returns_with_a_new_storage_key(tmp_path, redis_server):
     def bob_as_shown():
-        return next(n for n in network.manager.get("/api/nodes").json() if n["name"] == "bob")
+        bob = next(n for n in network.manager.get("/api/nodes").json() if n["name"] == "bob")
+        return {field: bob[field] for field in revoked}
 
     async def rows_under(storage_key):
         store = RedisStore(redis_server.url)

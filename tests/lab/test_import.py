@@ -90,6 +90,9 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(imported, text):
         ("from,to,name\na,b,x\nb,c,x", "row 3: the name 'x' is also at"),
         ("from,to,length,distance\na,b,1,2", "row 1: 'length' and 'distance' could each be"),
         ("from,to,length (yd)\na,b,1", "row 1: the unit of"),
+        ("from;to;km;loss\na;b;50;0,22", "row 2: no fibre loses so little"),
+        ("from,to,rated rate (kB/s),rated loss\na,b,2,3", "row 1: the unit of"),
+        ("from,to,loss 1310 nm (dB)\na,b,20", "row 2: this span has no length"),
         ("from,to,attenuation\na,b,0.3", "row 1: 'attenuation' may be in dB or in dB/km"),
         ('from,to,km\na,"b,4\nc,d,5', "row 2: .*check its quotes"),
         ("where,whither\nx,y", "there is no table of spans"),
@@ -205,6 +208,28 @@ def test_a_graph_keeps_its_parallel_edges_and_its_namesakes(imported, kind):
     ]
     assert (network.links[2].between, network.links[2].loss_db) == (("Bern", "Bern-2"), 3)
     assert ("'Country'" in notes, "to itself" in notes) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.gml", "graph [ node [ id 0 ] node [ id 1 ] edge [ source 1 target 0 ] ]"),
+        (
+            "a.graphml",
+            '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+            '<graph edgedefault="undirected">'
+            '<node id="0"/><node id="1"/><edge source="1" target="0"/></graph></graphml>',
+        ),
+        (
+            "a.json",
+            '{"nodes": [{"id": 0, "pos": [0.1, 0.9]}, {"id": 1, "pos": [-1, 0]}], '
+            '"edges": [{"source": 1, "target": 0}]}',
+        ),
+    ],
+)
+def test_an_edges_source_sends_and_a_drawing_gives_no_length(imported, name, text):
+    network, notes = imported(text, name)
+    assert (links_of(network), "default length" in notes) == ([("1-0", ("1", "0"), 25, None)], True)
 
 
 def test_an_edge_and_its_reverse_are_one_link_unless_they_differ(imported):

@@ -33,6 +33,7 @@ START = "duration_s: 12\nload:\n  vpn: {master: a-app, slave: c-app}\nevents:\n"
         ("{at_s: 1, kill: a, load: vpn}", "exactly one"),
         ("{at_s: 1, load: vpn, every_s: 5, requests_per_second: 2}", "exactly one new rate"),
         ("{at_s: 1, link: a-b, set: {name: other}}", "cannot change"),
+        ("{at_s: 3, kill: a}\n  - {at_s: 1, for_s: 5, kill: a}", "still down until 6 s"),
         ("{at_s: 12, kill: a}", "below duration_s"),
     ],
 )

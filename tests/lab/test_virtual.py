@@ -97,14 +97,29 @@ def test_a_request_that_no_path_can_meet_takes_two_and_one_too_large_spends_noth
         assert (run.totals.served, [bool(bits) for bits in pads]) == (served, [bool(served)] * 4)
 
 
-@pytest.mark.parametrize("ends", ["ab", "ba", "ac"])
-def test_one_way_traffic_draws_nearly_all_of_a_cut_links_pool(ends):
-    chain = network_of({"ab": {}, "bc": {"loss_db": 3}}, {ends: 2000}, 1024, pool_max_bits=4e5)
+# With the last pool, the first move is of a size that its keys do not divide.
+@pytest.mark.parametrize(("ends", "bits"), [("ba", 4e5), ("ac", 4e5), ("ab", 299_616)])
+def test_one_way_traffic_draws_nearly_all_of_a_cut_links_pool(ends, bits):
+    chain = network_of({"ab": {}, "bc": {"loss_db": 3}}, {ends: 2000}, 1024, pool_max_bits=bits)
     run = play(chain, duration_s=300, pools="full", events=[cut("a-b")])
     lasts_s = next(f.lasts_s for f in plan_network(chain).failures if f.link == "a-b")
     (result,) = run.loads.values()
     assert 0.95 * lasts_s < result.refusals[0][0]
-    assert result.served_bits <= 4e5
+    assert result.served_bits <= bits
+
+
+def test_an_old_request_the_other_way_holds_no_stock_back():
+    wanted = load("ba", every_s=9999, keys_per_request=50, key_bits=1024)
+    wanted |= load("ab", requests_per_second=1, key_bits=1024)
+    pair = network_of("ab", pool_max_bits=3e5)
+    run = play(pair, duration_s=300, pools="full", load=wanted, events=[cut("a-b")])
+    assert 0.99 * 3e5 < run.totals.served_bits <= 3e5
+
+
+def test_a_load_that_never_asks_misses_its_required_share():
+    wanted = load("ab", every_s=10) | load("ba", every_s=3600, required_share=1)
+    (shortfall,) = play(network_of("ab"), duration_s=60, load=wanted).shortfalls
+    assert shortfall.startswith("0 of the 0 requests of the load ba")
 
 
 def test_parallel_links_both_pay_and_one_outlives_the_other():

@@ -189,7 +189,10 @@ class Access:
 
     def tls_client(self, url, **files):
         context = self.tls_context(**files)
-        return httpx.Client(base_url=url, verify=context, trust_env=False, timeout=30)
+        limits = httpx.Limits(keepalive_expiry=60)  # by default it reconnects after 5 s
+        return httpx.Client(
+            base_url=url, verify=context, trust_env=False, timeout=30, limits=limits
+        )
 
     def client(self, sae, towards):
         node = self.home(sae)

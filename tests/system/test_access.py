@@ -74,6 +74,7 @@ RULES = {
         "PUT /control/links/{link_id}/grant": "the manager",
         "POST /control/links/{link_id}/exchanges": "the manager",
         "POST /control/outage": "the manager",
+        "POST /control/positions": "the manager",
     },
     "channel": CONTROLLED
     | {
@@ -107,6 +108,7 @@ RULES = {
             "GET /api/services",
             "GET /api/nodes",
             "POST /api/nodes/{name}/outage",
+            "GET /api/pending",
             "GET /api/routes",
             "POST /api/routes/demonstration",
             "GET /api/experiments",

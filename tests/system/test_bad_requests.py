@@ -58,6 +58,7 @@ PRIVATE = {
         "PUT /control/links/{link_id}/grant": ("manager", "bob", RoundOrder),
         "POST /control/links/{link_id}/exchanges": ("manager", "alice", RoundOrder),
         "POST /control/outage": ("manager", "alice", Outage),
+        "POST /control/positions": ("manager", "alice", None),
         "POST /mesh/news": ("nodes/bob", "alice", mesh.News(b"life", b"x", [b"y"], [b"z"])),
         "POST /mesh/relay": (
             *("nodes/bob", "alice"),

@@ -81,6 +81,7 @@ def assert_shows(printed, promised):
         r"[\s\S]*" if line == "…" else ".*".join(map(re.escape, line.split("…"))) + r"\n"
         for line in promised.splitlines()
     )
+    printed = re.sub(r"\r+(?!\n)", "\n", printed)  # a progress bar wipes its line
     assert re.search(f"^{pattern}", printed + "\n", re.MULTILINE), f"{promised}\nnot in\n{printed}"
 
 

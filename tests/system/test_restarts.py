@@ -175,11 +175,12 @@ def test_a_start_that_would_strand_keys_says_so_and_asks(tmp_path, monkeypatch, 
     after = json.loads(json.dumps(before).replace(old, new))
     if change == "SAE moved":
         after["nodes"]["alice"]["saes"].append(after["nodes"]["bob"]["saes"].pop(0))
-    with LocalNetwork(tmp_path, before) as network:
-        network.exchange(bits=10_000)
-        network.fetch(network.draw())
-    with LocalNetwork(tmp_path, after):  # no key waits, so there is nothing to ask
-        pass
+    if change == "SAE moved":  # the rest differs only in how a change is found, so once is enough
+        with LocalNetwork(tmp_path, before) as network:
+            network.exchange(bits=10_000)
+            network.fetch(network.draw())
+        with LocalNetwork(tmp_path, after):  # no key waits, so there is nothing to ask
+            pass
     with LocalNetwork(tmp_path, before) as network:
         eventually(lambda: network.exchange(bits=10_000)["stored_bits"])
         pending = network.draw()

@@ -13,17 +13,18 @@ from qkdnet_deploy.applied import Applied, applied_network, last_applied
 from qkdnet_deploy.changing.containers import next_command
 from qkdnet_deploy.changing.differences import differences, restarted_nodes
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints, running_endpoints
-from qkdnet_deploy.layout import LOOPBACK, Layout, node_folder
+from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder
 from qkdnet_deploy.manager_client import ManagerClient, ManagerError
 from qkdnet_deploy.plugin_keys import try_plugins
 from qkdnet_deploy.processes import preflight
 from qkdnet_deploy.processes.addresses import earlier_ports, layout_for_change
 from qkdnet_deploy.processes.up import provision_processes
-from qkdnet_deploy.stranding import confirm_moves
+from qkdnet_deploy.stranding import confirm_moves, stranding_warning
 from qkdnet_deploy.user import User
 from qkdnet_service import interrupts
 from qkdnet_service.config import NodeConfig, StateError
 from qkdnet_service.files import locked
+from qkdnet_service.tls.revocations import revocations_in
 
 _SECONDS_TO_SETTLE, _MORE_SECONDS_A_NODE = 60.0, 15.0
 
@@ -75,7 +76,7 @@ def _apply_to_processes(
     held = {p for (_, node), p in earlier_ports(state).items() if node in ("", *old.nodes)}
     opened = (address for address in layout.addresses if address.port not in held)
     preflight.require_free_ports(opened, "give its node another `port`")
-    if not _show(old, new, endpoints, user) or is_dry_run:
+    if not _show(old, new, endpoints, user):
         return
 
     def waiting_bytes(pairs: set[tuple[str, str]]) -> int | None:
@@ -89,6 +90,10 @@ def _apply_to_processes(
             // 8
         )
 
+    if is_dry_run:
+        if warning := stranding_warning(new, state, waiting_bytes):
+            user.remark(warning)
+        return
     confirm_moves(new, state, user, waiting_bytes)
     were_down = {s["name"] for s in _ask(endpoints, "nodes") if not s["up"]}
     interrupts.ignore()  # half of a change would serve nobody
@@ -138,9 +143,13 @@ def _tell_outcome(old: Endpoints, new: Endpoints, state: Path, user: User) -> No
     had, has = ({sae for node in each.nodes.values() for sae in node.saes} for each in (old, new))
     if has - had:
         lines.append(f"{state / ENDPOINTS_FILE} names the new SAEs' certificates.")
-    if gone := [*sorted(old.nodes.keys() - new.nodes.keys()), *sorted(had - has)]:
-        command = f"qkdnet revoke {shlex.quote(gone[0])}"
-        lines.append(f"What was removed keeps its certificates. To void them: {command}")
+    where = f"--state {shlex.quote(str(state))}"
+    if old.nodes.keys() - new.nodes.keys() or had - has:
+        lines.append(f"What was removed keeps its certificates: `qkdnet revoke NAME {where}`.")
+    bars = revocations_in(manager_folder(state)).bars
+    revoked = [n for n in new.nodes if bars("node", n)] + sorted(s for s in has if bars("sae", s))
+    if revoked:
+        lines.append(f"Still revoked, until `qkdnet renew NAME {where}`: {', '.join(revoked)}.")
     user.tell("\n".join(lines))
 
 

@@ -56,7 +56,8 @@ def _of_nodes(old: Network, new: Network, ports: Mapping[str, int]) -> Iterator[
 
 
 def _settings(node: Node, port: int) -> dict[str, Any]:
-    return node.model_dump(mode="json", exclude={"saes"}) | {"port": port}
+    derived = {"saes", "skip_sae"} - (node.model_fields_set & {"skip_sae"})
+    return node.model_dump(mode="json", exclude=derived) | {"port": port}
 
 
 def _of_links(old: Network, new: Network) -> Iterator[str]:

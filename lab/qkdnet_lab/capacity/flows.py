@@ -32,6 +32,7 @@ class Commodity(NamedTuple):
     rate: float
     overhead: float
     quota_row: int | None
+    obstacle: str | None = None  # why none of its requests can be served
 
 
 class Programme(NamedTuple):
@@ -105,6 +106,7 @@ class Flows:
                 self._add(path)
         shortest = CheapestPaths(self.graph, np.where(is_open, 1.0, np.inf))
         self.has_route = np.isfinite(shortest.costs[self._sources, self._destinations])
+        self.has_route &= np.array([not each.obstacle for each in self.commodities], bool)
         direct: dict[tuple[int, int], list[Arcs]] = {}
         for arc in np.flatnonzero(is_open).tolist():
             ends = self.graph.tails.item(arc), self.graph.heads.item(arc)

@@ -16,6 +16,8 @@ from qkdnet_lab.capacity.results import DemandMet, Failure, LinkUse, NetworkPlan
 from qkdnet_lab.capacity.supply import supply_of
 from qkdnet_lab.planning.progress import in_turn
 
+_NO_ROUTE = "it has no route of links with key, within max_hops"
+
 
 @dataclass
 class _Outcome:
@@ -159,7 +161,8 @@ def _demands(problem: Problem, shares: Floats, flows: dict[Path, float]) -> list
     demands = []
     for demand, number in zip(problem.network.demands, problem.commodity_of, strict=True):
         served, own = demand.rate_bps * shares[number], ways.get(number, {})
-        total, source = sum(own.values()), problem.flows.commodities[number].source
+        total, commodity = sum(own.values()), problem.flows.commodities[number]
+        source, reason = commodity.source, commodity.obstacle or _NO_ROUTE
         routes = [
             Route(
                 nodes=problem.names_along(source, arcs),
@@ -176,6 +179,7 @@ def _demands(problem: Problem, shares: Floats, flows: dict[Path, float]) -> list
                 asked_bps=demand.rate_bps,
                 served_bps=served if shares[number] == 1 else _rounded(served),
                 routes=routes,
+                reason=None if served else reason,
             )
         )
     return demands

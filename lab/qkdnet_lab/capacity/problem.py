@@ -1,5 +1,6 @@
 """States a network as a flow problem: its limits as rows, and its demands as commodities."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,10 +8,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from qkdnet_core.settings.model import Demand, Network
+from qkdnet_kms.quota import largest_request_bits
 from qkdnet_lab.capacity.flows import Commodity, Flags, Flows
 from qkdnet_lab.capacity.paths import Arcs, Floats, Graph
 from qkdnet_lab.capacity.supply import Supply
+from qkdnet_node.mesh.messages import TAG_KEY_BYTES
 from qkdnet_node.mesh.stocking import pad_bits_per_bit
+
+_Kind = tuple[int, int, int | None, str | None]
 
 
 class Problem:
@@ -56,20 +61,47 @@ class Problem:
         """Demands between the same nodes share a relayed pool, and so its transfers' tags."""
         homes, demands = self.network.homes, self.network.demands
 
-        def kind(demand: Demand) -> tuple[int, int, int | None]:
-            near, far = place[homes[demand.master]], place[homes[demand.slave]]
-            return near, far, self.quota_rows.get(demand.master)
+        @functools.cache
+        def kind(demand: Demand) -> _Kind:
+            near, far = homes[demand.master], homes[demand.slave]
+            obstacle = _why_too_large(demand, near, far, self.network)
+            return place[near], place[far], self.quota_rows.get(demand.master), obstacle
 
-        rates = defaultdict[tuple[int, int, int | None], float](float)
+        rates = defaultdict[_Kind, float](float)
         pair_rates, pair_requests = (defaultdict[tuple[int, int], float](float) for _ in range(2))
         for demand in demands:
             rates[key := kind(demand)] += demand.rate_bps
             pair_rates[key[:2]] += demand.rate_bps
             pair_requests[key[:2]] += demand.rate_bps / demand.key_bits
         commodities = []
-        for (near, far, quota_row), rate in rates.items():
+        for (near, far, quota_row, obstacle), rate in rates.items():
             total = pair_rates[near, far]
             overhead = pad_bits_per_bit(total, total / pair_requests[near, far], self.network.relay)
-            commodities.append(Commodity(near, far, rate, overhead, quota_row))
+            commodities.append(Commodity(near, far, rate, overhead, quota_row, obstacle))
         numbers = dict(zip(rates, itertools.count()))
         return commodities, [numbers[kind(demand)] for demand in demands]
+
+
+def _why_too_large(demand: Demand, near: str, far: str, network: Network) -> str | None:
+    """However low its rate, a key is issued whole."""
+    bits, quota = demand.key_bits, network.nodes[near].quota_bps.get(demand.master)
+    if quota and bits > largest_request_bits(quota):
+        return "its key_bits are more than its master's quota allows at once"
+    halves = [(link.between, link.pool_max_bits // 2) for link in network.links]
+    if any({*ends} == {near, far} and half >= bits for ends, half in halves):
+        return None
+    if bits > network.relay.stock_max_bits:
+        return "its key_bits are more than relay.stock_max_bits"
+    if near == far or min(half for _, half in halves) >= bits + 8 * TAG_KEY_BYTES:
+        return None
+    import networkx  # slow to import, and pools are seldom so small
+
+    graph: networkx.Graph[str] = networkx.Graph()
+    graph.add_nodes_from(network.nodes)
+    for ends, half in halves:
+        if {*ends} != {near, far}:
+            widest = graph.edges.get(ends, {}).get("capacity", 0)
+            graph.add_edge(*ends, capacity=max(widest, half - 8 * TAG_KEY_BYTES))
+    if networkx.maximum_flow_value(graph, near, far) < bits:
+        return "its key_bits are more than the pools on its way hold; raise pool_max_bits"
+    return None

@@ -30,6 +30,7 @@ class DemandMet(BaseModel):
     asked_bps: float
     served_bps: float
     routes: list[Route]
+    reason: str | None  # why none of it is served
 
     @property
     def is_met(self) -> bool:
@@ -72,7 +73,8 @@ class NetworkPlan(BaseModel):
 
     def worst_failures(self) -> list[Failure]:
         def gravity(failure: Failure) -> tuple[float, float]:
-            headroom, lasts_s = failure.headroom, failure.lasts_s
+            is_moot = len(failure.lost) == len(self.demands)
+            headroom, lasts_s = None if is_moot else failure.headroom, failure.lasts_s
             return 1e300 if headroom is None else headroom, 1e300 if lasts_s is None else lasts_s
 
         return sorted(self.failures, key=gravity)

@@ -3,9 +3,12 @@
 import statistics
 from typing import NamedTuple
 
+from qkdnet_core.fibre.eavesdropper import tap_on
 from qkdnet_core.physics.conditions import at
+from qkdnet_core.physics.expectation import expectation
+from qkdnet_core.physics.tuning import tuned_plan
 from qkdnet_core.settings.model import Link
-from qkdnet_lab.planning.expected_round import expected_round
+from qkdnet_lab.planning.expected_round import ExpectedRound, expected_round
 from qkdnet_lab.planning.left_out import left_out
 
 _MOMENTS_A_PERIOD = 64
@@ -26,16 +29,26 @@ def supply_of(link: Link) -> Supply:
         return Supply(0, 0, 0, "it is a study, whose key is not stored", [])
     if link.pace == "manual":
         return Supply(0, 0, 0, "its pace is manual, so it makes key only when asked", [])
-    rounds = [expected_round(steady) for steady in _moments(link)]
+    rounds = [_with_eve(steady, expected_round(steady)) for steady in _moments(link)]
 
     def rate(most_bits_a_round: float) -> float:
         return statistics.fmean(min(r.net_bits, most_bits_a_round) / r.seconds for r in rounds)
 
     if not (rate_bps := rate(link.pool_max_bits)):
         return Supply(0, 0, 0, rounds[0].reason, [])
-    return Supply(
-        rate_bps, rate(link.pool_max_bits / 2), link.pool_max_bits, None, left_out(link, 0)
-    )
+    ignored = [setting for setting in left_out(link, 0) if not setting.startswith("eve")]
+    return Supply(rate_bps, rate(link.pool_max_bits / 2), link.pool_max_bits, None, ignored)
+
+
+def _with_eve(link: Link, untapped: ExpectedRound) -> ExpectedRound:
+    if untapped.reason or not link.eve:
+        return untapped
+    expected = expectation(link, plan := tuned_plan(link), tap_on(link, plan))
+    evidence = expected.after_correction(link.reconciler.expected_efficiency)
+    bits = link.rules.secret_bits(plan, evidence)
+    reason = "its eavesdropper leaves no key" if bits <= untapped.auth_key_bits else None
+    slower = max(1.0, expected.block_pulses / expected.pulses)  # she may block light
+    return untapped._replace(secret_bits=bits, seconds=slower * untapped.seconds, reason=reason)
 
 
 def _moments(link: Link) -> list[Link]:

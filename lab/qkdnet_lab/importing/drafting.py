@@ -102,6 +102,10 @@ def _note_gaps(survey: Survey, default_km: float | None) -> None:
     if any(site.position for site in survey.sites):
         unplaced = (site.name for site in survey.sites if not site.position)
         survey.note("These sites have no position", map(quoted, unplaced))
+    survey.note(
+        "These spans lose less than a fibre of their length can, so check them",
+        (quoted("-".join(end.name for end in s.ends)) for s in survey.spans if s.is_too_clear),
+    )
     length = "the default length" if default_km is None else f"{default_km:g} km"
     bare = (span for span in survey.spans if not span.has_extent)
     survey.note(

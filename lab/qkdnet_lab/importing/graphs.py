@@ -56,29 +56,43 @@ def read_graph(path: Path, encoding: str | None, survey: Survey) -> None:
 
 
 def _parsed(path: Path, encoding: str | None) -> tuple[Any, bool]:
-    """A multigraph, so that no parallel edge is lost, and whether the file calls it directed."""
+    """A directed multigraph, to keep each edge and its first end, and whether it is meant so."""
     kind = FORMATS[path.suffix.lower()]
     try:
         if kind == "GraphML":
-            content = content_of(path)
-            _require_few(path, content.count(b"<node") + content.count(b"<edge"))
-            graph = networkx.read_graphml(io.BytesIO(content), force_multigraph=True)
-        elif kind == "GML":
-            text = text_of(path, encoding)
-            _require_few(path, text.count("[") // 4)
-            # The Topology Zoo's files have parallel edges, and do not say so.
-            text = re.sub(r"(?m)(^|(?<=[\s\[]))multigraph\s+[01]\b", "", text)
-            text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", text, count=1)
-            graph = networkx.parse_gml(text, label="id")
-        else:
-            return _from_node_link(path, strict_json.loads(text_of(path, encoding)))
+            return _from_graphml(path, content_of(path))
+        text = text_of(path, encoding)
+        return (
+            _from_gml(path, text)
+            if kind == "GML"
+            else _from_node_link(path, strict_json.loads(text))
+        )
     except Refused:
         raise
     except (networkx.NetworkXException, ParseError, ValueError, RecursionError) as error:
         raise Refused(str(path), f"not valid {kind}: {text_in(error)[:200]}") from None
     except (LookupError, TypeError, AttributeError) as error:  # how networkx meets a wrong shape
         raise Refused(str(path), f"not valid {kind}: it has no {text_in(error)[:200]}") from None
-    return graph, graph.is_directed()
+
+
+def _from_graphml(path: Path, content: bytes) -> tuple[Any, bool]:
+    _require_few(path, content.count(b"<node") + content.count(b"<edge"))
+    turned = 0
+    if not re.search(rb"\sdirected\s*=", content):  # an edge that says so itself must agree
+        content, turned = re.subn(
+            rb"""(edgedefault\s*=\s*["'])undirected""", rb"\1directed", content
+        )
+    graph = networkx.read_graphml(io.BytesIO(content), force_multigraph=True)
+    return graph, graph.is_directed() and not turned
+
+
+def _from_gml(path: Path, text: str) -> tuple[Any, bool]:
+    """The Topology Zoo's files have parallel edges, and do not say so."""
+    _require_few(path, text.count("[") // 4)
+    is_directed = bool(re.search(r"[\s\[]directed\s+1\b", text))
+    text = re.sub(r"(?<=[\s\[])(multigraph|directed)\s+[01]\b", "", text)
+    text = re.sub(r"(?m)^[ \t]*graph\s*\[", r"\g<0> multigraph 1 directed 1 ", text, count=1)
+    return networkx.parse_gml(text, label="id"), is_directed
 
 
 def _from_node_link(path: Path, data: Any) -> tuple[Any, bool]:
@@ -87,7 +101,6 @@ def _from_node_link(path: Path, data: Any) -> tuple[Any, bool]:
         raise ValueError("it needs a list of `nodes`, and one of `edges` or of `links`")
     nodes, edges = data["nodes"], data[lists[0]]
     _require_few(path, len(nodes) + len(edges))
-    # As if directed, which keeps each edge's first end first.
     graph = networkx.node_link_graph(data | {"directed": True, "multigraph": True}, edges=lists[0])
     ids = [node.get("id", place) for place, node in enumerate(nodes)]
     if strangers := [end for edge in edges for end in _ends(edge) if end not in ids]:
@@ -132,9 +145,13 @@ def _positions_from_pos(graph: Any, survey: Survey) -> dict[Any, dict[str, float
         and all(isinstance(part, int | float) for part in pos)
         and "lat" not in headings.candidates([*map(str, graph.nodes[node])], _NODES)
     }
-    if any(abs(lon) > 180 or abs(lat) > 90 for lon, lat in pairs.values()):
+    if not pairs:
+        return {}
+    is_layout = all(abs(part) <= 1 for pos in pairs.values() for part in pos)  # as NetworkX makes
+    if is_layout or any(abs(lon) > 180 or abs(lat) > 90 for lon, lat in pairs.values()):
         survey.notes.append("`pos` is not in degrees, so the nodes have no positions.")
         return {}
+    survey.notes.append("`pos` was read as longitude and latitude.")
     return {node: {"lat": lat, "lon": lon} for node, (lon, lat) in pairs.items()}
 
 

@@ -99,8 +99,9 @@ class Column(NamedTuple):
 
 
 def unit_named(text: str) -> str:
+    text = re.sub(r"\b[kKM]?B(?=/|ps)", "bytes ", text)  # before the letter case is lost
     text = unicodedata.normalize("NFKC", text).casefold().replace("°", " deg ")
-    text = re.sub(r"(@|\bat)? ?1[35]\d\d ?nm", " ", text.replace("_", " "))  # the wavelength
+    text = re.sub(r"(@|\bat)? ?15\d\d ?nm", " ", text.replace("_", " "))  # the usual wavelength
     for unit, spelling in _SPELLINGS.items():
         text = re.sub(rf"\b({spelling})\b", unit, text)
     return " ".join(re.findall(r"[^\W_]+", text)).removeprefix("in ")

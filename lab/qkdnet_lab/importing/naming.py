@@ -27,22 +27,24 @@ def name_spans(survey: Survey) -> None:
             complaint = f"the name {quoted(name)} is also at {named[name]}; rename one"
             raise Refused(span.where, complaint)
         named[name] = span.where
-    taken, pairs = set[str](), set[object]()
-    renamed, parallel = [], []
+    taken, joined = set[str](), set[object]()
+    renamed, parallel, alike = list[str](), list[str](), list[str]()
     for span in sorted(survey.spans, key=lambda span: "name" not in span.settings):
         usual = "-".join(end.name for end in span.ends)
         if given := span.settings.get("name"):
             span.settings["name"] = name = _unique(_allowed(given) or "link", taken)
             renamed += [f"{quoted(given)} is {quoted(name)}"] * (name != given)
-        elif frozenset(span.ends) in pairs or usual.casefold() in taken:
+        elif frozenset(span.ends) in joined or usual.casefold() in taken:
             taken.add(usual.casefold())
             span.settings = {"name": _unique(_allowed(usual), taken), **span.settings}
-            parallel.append(quoted(span.settings["name"]))
+            is_parallel = frozenset(span.ends) in joined
+            (parallel if is_parallel else alike).append(quoted(span.settings["name"]))
         else:
             taken.add(usual.casefold())
-            pairs.add(frozenset(span.ends))
+            joined.add(frozenset(span.ends))
     survey.note("These links have new names, since theirs were not allowed", renamed)
-    survey.note("These links were given names, to tell them from others", parallel)
+    survey.note("These were taken for further fibres between the same two sites", parallel)
+    survey.note("These links were given names, since others have their ids", alike)
 
 
 def _allowed(name: str) -> str:

@@ -56,7 +56,7 @@ def _sure_mark(digits: str) -> str | None:
 
 def _with_unit(text: str, column: Column, marks: set[str]) -> tuple[float, str | None]:
     if not (number := _NUMBER.fullmatch(text)):
-        raise ValueError("is not a number")
+        raise ValueError("is not a number; give one, or leave the cell empty")
     sign, digits, exponent, suffix = number.groups("")
     units, unit = column.meaning.units or {}, unit_named(suffix) if suffix else column.unit
     if suffix and unit not in units:

@@ -35,7 +35,8 @@ def _length_km(span: Span, default_km: float) -> float:
     if near and far:
         return Position(**near).fibre_km_to(Position(**far))
     loss: float | None = span.settings.get("loss_db")
-    return default_km if loss is None else loss / Preset().attenuation_db_per_km
+    attenuation: float | None = span.settings.get("device", {}).get("attenuation_db_per_km")
+    return default_km if loss is None else loss / (attenuation or Preset().attenuation_db_per_km)
 
 
 def _parts(span: Span, length_km: float, count: int, survey: Survey) -> list[Span]:

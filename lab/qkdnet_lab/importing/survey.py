@@ -7,6 +7,7 @@ from typing import Any
 from qkdnet_core.settings.problems import SettingsError
 
 _MOST_LISTED = 8
+_LEAST_DB_PER_KM = 0.1
 
 
 class Refused(SettingsError):
@@ -32,6 +33,12 @@ class Span:
     ends: tuple[Site, Site]
     where: str
     settings: dict[str, Any]
+
+    @property
+    def is_too_clear(self) -> bool:
+        """Whether its loss is far below that of any fibre of its length."""
+        loss, length = self.settings.get("loss_db"), self.settings.get("length_km", 0)
+        return loss is not None and loss < _LEAST_DB_PER_KM * length - 0.5
 
     @property
     def has_extent(self) -> bool:

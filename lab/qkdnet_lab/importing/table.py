@@ -74,9 +74,9 @@ class Table:
             yield where, values
         self._note("these columns were not used", map(quoted, self.unused().values()))
         for column in numeric:
-            first, *others = list(column.meaning.units or {})
+            first = next(iter(column.meaning.units or {})).replace("db", "dB")
             is_bare = any(text_in(cell)[-1].isdigit() for cell in self.cells(column.place))
-            if others and first != "deg" and not column.unit and is_bare:
+            if first not in ("deg", "bits") and not column.unit and is_bare:
                 self._note(f"this has no unit, and was read in {first}", [quoted(column.heading)])
 
     def cells(self, place: int) -> list[object]:

@@ -72,6 +72,9 @@ def _in_workbook(
 
 def _kind_of(sheet: Sheet, is_alone: bool, wanted: Kind) -> tuple[Kind | None, int]:
     headers = {kind.name: find_header(sheet, kind) for kind in (SPANS, SITES, DEMANDS)}
+    titled = next((k for k in (SITES, DEMANDS) if k.name == sheet.title.strip().casefold()), None)
+    if titled and not headers[titled.name] and not is_alone:
+        raise Refused(sheet.source, f"it needs a header, as in {titled.example}")
     if is_alone:
         return (wanted, header[1]) if (header := headers[wanted.name]) else (None, 0)
     spans, demands, sites = headers["spans"], headers["demands"], headers["sites"]
@@ -156,6 +159,12 @@ def read_spans(table: Table, register: Register, survey: Survey, has_default_len
             raise Refused(where, f"both ends are {quoted(near.name)}; correct one")
         survey.spans.append(Span((near, far), where, link_settings(where, values)))
     _require_no_twins(survey.spans)
+    for span in survey.spans if loss and not loss.unit else ():
+        if span.is_too_clear:
+            complaint = (
+                f"no fibre loses so little, so {quoted(loss and loss.heading)} may be in dB/km"
+            )
+            raise Refused(span.where, f"{complaint}; add the unit to its heading")
     # A table with no figures at all is a bare topology. In any other, a gap is an oversight.
     figures = (cell for place in table.unused() for cell in table.cells(place))
     has_figures = any(re.fullmatch(r"\d+([.,]\d+)? ?\w*", text_in(cell)) for cell in figures)

@@ -44,16 +44,17 @@ def summary(plan: NetworkPlan) -> str:
 
 
 def notices(plan: NetworkPlan) -> list[str]:
-    said = []
-    if routeless := [_pair(demand) for demand in plan.demands if not demand.served_bps]:
-        said.append(f"No route of links with key, within max_hops, serves {_some(routeless)}.")
     by_reason: dict[str, list[str]] = {}
+    for demand in (demand for demand in plan.demands if demand.reason):
+        by_reason.setdefault(f"Nothing is served for {{}}: {demand.reason}.", []).append(
+            _pair(demand)
+        )
     for link in plan.links:
         if link.reason:
             by_reason.setdefault(f"No key comes from {{}}: {link.reason}.", []).append(link.id)
         for setting in link.left_out:
             by_reason.setdefault(f"The rate of {{}} leaves out `{setting}`.", []).append(link.id)
-    return said + [text.replace("{}", _some(ids), 1) for text, ids in by_reason.items()]
+    return [text.replace("{}", _some(ids), 1) for text, ids in by_reason.items()]
 
 
 def links_table(plan: NetworkPlan) -> Table:
@@ -70,6 +71,8 @@ def links_table(plan: NetworkPlan) -> Table:
 def failures_table(plan: NetworkPlan) -> Table:
     def row(failure: Failure) -> list[str]:
         lasts = failure.lasts_s
+        if len(failure.lost) == len(plan.demands):
+            return [failure.title, NOTHING, NOTHING, f"{len(failure.lost):,}", "0", NOTHING]
         return [
             failure.title,
             "no limit" if failure.headroom is None else _factor(failure.headroom),

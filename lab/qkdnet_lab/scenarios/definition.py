@@ -156,9 +156,20 @@ def checked(file: SettingsFile, network: Network) -> Scenario:
         scenario = scenario.model_copy(update={"load": loads})
         for number, event in sorted(events.items(), key=lambda pair: pair[1].at_s):
             events[number] = _event(["events", number], event, scenario, network, links)
+        _require_one_death_at_a_time(events)
     except FieldProblem as problem:
         raise file.error(problem.path, str(problem)) from None
     return scenario.model_copy(update={"events": tuple(events.values())} if events else {})
+
+
+def _require_one_death_at_a_time(events: dict[int, Event]) -> None:
+    down_until: dict[str, float] = {}
+    for number, event in sorted(events.items(), key=lambda pair: pair[1].at_s):
+        if event.kill:
+            if event.at_s < (until := down_until.get(event.kill, 0.0)):
+                complaint = f"'{event.kill}' is still down until {until:g} s; join the two events"
+                raise FieldProblem(["events", number, "kill"], complaint)
+            down_until[event.kill] = event.at_s + (event.for_s or 0.0)
 
 
 def _loads_of(demands: tuple[Demand, ...]) -> dict[str, Load]:

@@ -192,7 +192,7 @@ class Player:
             for (name, load), r in zip(self._scenario.load.items(), results.values(), strict=True)
         }
         for whose, (served, asked, required) in counts.items():
-            if asked and served / asked < required:
+            if (served / asked if asked else 0.0) < required:
                 yield (
                     f"{served:,} of the {asked:,} requests of {whose} were served, "
                     f"and {100 * required:.10g}% are required"

@@ -27,7 +27,7 @@ _KeyIds = Annotated[list[str], msgspec.Meta(max_length=_MOST_KEYS)]
 
 
 class Shift(msgspec.Struct, tag="shift"):
-    """The sender gives `key_ids`, or with none asks for `size` bytes. It spares one round."""
+    """The sender gives `key_ids`, or with none asks for about `size` bytes. It spares one round."""
 
     placement: bytes
     size: Annotated[int, msgspec.Meta(ge=LEAST_SHIFT_BYTES, le=MOST_SHIFT_BYTES)]
@@ -61,7 +61,7 @@ async def lead_shift(
     placement = pool.placement(0, *((0, size) if keys else (size, 0)))
     ids = [key.id for key in keys]
     tag = _mac(session).tag(statement("order", placement, *ids))
-    _, reply = await leader.call(transport, Shift(placement, size, ids, tag, sparing))
+    _, reply = await leader.call(transport, Shift(placement, abs(to_sender), ids, tag, sparing))
     if not (answer := decode(reply, Shifted)).key_ids:
         return 0
     said = statement("stored", placement, *answer.key_ids)
@@ -89,7 +89,7 @@ async def follow_shift(pool: Pool, session: Session, shift: Shift) -> bytes:
 
 
 def _in_keys(size: int) -> tuple[int, int]:
-    """How many, and of what size."""
+    """How many, and of what size. Both ends must start from one `size`, since it rounds down."""
     count = -(-size // MOST_KEY_BYTES)
     return count, size // count
 

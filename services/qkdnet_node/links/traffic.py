@@ -8,6 +8,7 @@ from qkdnet_node.mesh.messages import MOST_PRESSURE, Congestion
 # as fast as it is filled would seem at ease (a virtual queue: Gibbens and Kelly 1999).
 _EASY_SHARE = 0.95
 _ROUNDS_A_STEP = 0.5  # of debt, for each step of pressure
+_SECONDS_KEPT = 20.0
 _DEBT_FOR_RUNNING_DRY = 0.5  # its use then says too little of what was wanted
 
 
@@ -15,7 +16,7 @@ class Traffic:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._halves: tuple[Half, Half] | None = None  # at the last look
-        self._recent_use = [0, 0]  # each end's, between the last two looks that showed any
+        self._kept = [(0, 0.0), (0, 0.0)]  # what each end keeps for its own use, and until when
         self._used = self._made = 0  # since the last round that made key
         self._debt = 0.0  # in rounds
         self.congestion = Congestion()
@@ -27,8 +28,11 @@ class Traffic:
         """After a sync. Returns the bytes to move to the sender's half, or if negative from it."""
         halves, made = self._pool.halves(), self._made
         pairs = zip(self._halves or halves, halves, strict=True)
-        use = [max(0, now.issued - before.issued) for before, now in pairs]
-        self._recent_use = [new or old for new, old in zip(use, self._recent_use, strict=True)]
+        use = [max(0, later.issued - earlier.issued) for earlier, later in pairs]
+        now = self._pool.runtime.monotonic()
+        for end, used in enumerate(use):
+            if used or now > self._kept[end][1]:
+                self._kept[end] = 2 * used, now + _SECONDS_KEPT
         self._used += sum(use)
         if made:
             self._settle_round(made, left_over=sum(half.stock for half in halves) - made)
@@ -57,7 +61,7 @@ class Traffic:
     def _shift(self, halves: tuple[Half, Half], taker: int, used: int, made: int) -> int:
         """Towards an end that is about to run out, from what the other does not need."""
         short, other = halves[taker], halves[1 - taker]
-        spare = other.stock - max(other.unmet, 2 * self._recent_use[1 - taker])
+        spare = other.stock - max(other.unmet, self._kept[1 - taker][0])
         unmet = short.unmet if short.unmet <= short.stock + spare else 0
         # While rounds make key, they fill the emptier half by themselves.
         if short.stock >= max(unmet, 2 * used) or spare <= 2 * made:

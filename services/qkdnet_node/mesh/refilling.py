@@ -37,14 +37,14 @@ class Refiller:
         self._findings, self._use = Findings(self._now), RecentUse(settings)
         self._smallest_refused = 0  # `_problem` is no answer to a smaller request
         self._must_report = True  # the destination frees nothing until it hears what was issued
-        self._report_at, self._asked_at, self._usual_gap = 0.0, -math.inf, 0.0
+        self._report_at, self._asked_at, self._last_gaps = 0.0, -math.inf, (0.0, 0.0)
         self._path: Path = ()
         self._problem: str | None = None
 
     async def issue(self, master: str, slave: str, count: int, size: int) -> list[ServedKey]:
         """From stock, or else once key has been relayed. `Shortage` says why none can be."""
         gap, self._asked_at, has_waited = self._now() - self._asked_at, self._now(), False
-        self._usual_gap = max(gap, 0.9 * self._usual_gap) if gap < _LONGEST_GAP_SECONDS else 0.0
+        self._last_gaps = self._last_gaps[1], gap if gap < _LONGEST_GAP_SECONDS else 0.0
         deadline = self._asked_at + _SECONDS_A_REQUEST_WAITS
         while not (keys := await self._from_stock(master, slave, count, size)):
             if has_waited and self._pool.awaits_first_sync:
@@ -65,7 +65,7 @@ class Refiller:
         self._wake.set()
 
     def status(self) -> RouteStatus:
-        pool, patience = self._pool.status(), max(_SECONDS_IN_USE, 1.5 * self._usual_gap)
+        pool, patience = self._pool.status(), max(_SECONDS_IN_USE, 1.5 * min(self._last_gaps))
         return RouteStatus(
             path=list(self._path) if not self._problem else [],
             in_use=bool(self._waiting or self._asked_at > self._now() - patience),
