@@ -138,11 +138,11 @@ def _values(
 def _positions_from_pos(graph: Any, survey: Survey) -> dict[Any, dict[str, float]]:
     """`pos` has the longitude first. In some files it is a place in a drawing."""
     pairs = {
-        node: pos
+        node: [*map(float, pos)]
         for node, pos in graph.nodes(data="pos")
         if isinstance(pos, list | tuple)
         and len(pos) == 2
-        and all(isinstance(part, int | float) for part in pos)
+        and all(re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", str(part)) for part in pos)
         and "lat" not in headings.candidates([*map(str, graph.nodes[node])], _NODES)
     }
     if not pairs:

@@ -1,6 +1,7 @@
 """Finds a sheet's header, and reads the rows below it by their columns' meanings."""
 
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
@@ -28,7 +29,8 @@ def text_in(cell: object) -> str:
     """A spreadsheet holds the name 101 as the number 101.0."""
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
-    return "" if cell is None else composed(" ".join(str(cell)[:1000].split()))
+    text = "" if cell is None else re.sub(r"[\0-\x1f\x7f-\x9f]", " ", str(cell)[:1000])
+    return composed(" ".join(text.split()))
 
 
 def find_header(sheet: Sheet, kind: Kind) -> tuple[int, int] | None:

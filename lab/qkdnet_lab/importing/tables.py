@@ -139,7 +139,7 @@ class Register:
 
 def read_sites(table: Table, register: Register) -> None:
     for where, values in table.rows():
-        if not (name := values.get("name") or values.get("id")):
+        if not re.search(r"\w", name := values.get("name") or values.get("id", "")):
             raise Refused(where, "this site has no name; give it one, or remove the row")
         saes = [sae for sae in re.split(r" ?[,;] ?", values.get("saes", "")) if sae]
         register.add(Site(name, where, position_of(where, values), saes), values.get("id", name))
