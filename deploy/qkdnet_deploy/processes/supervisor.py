@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import os
 import shutil
+import signal
 import sys
 from collections import deque
 from logging.handlers import RotatingFileHandler
@@ -75,12 +77,11 @@ class Service:
         try:
             return await process.wait()
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                process.terminate()
-                try:
-                    await asyncio.wait_for(process.wait(), _STOP_SECONDS)
-                except TimeoutError:
-                    process.kill()
+            _signal(process, signal.SIGTERM)
+            try:
+                await asyncio.wait_for(process.wait(), _STOP_SECONDS)
+            except TimeoutError:
+                _signal(process, signal.SIGKILL)
             await copying
 
     async def _copy_to_log(self, output: asyncio.StreamReader) -> None:
@@ -98,3 +99,10 @@ class Service:
         except OSError as error:
             self._user.tell(f"{self._name} runs without its log, {self._log}: {error.strerror}")
             return logging.NullHandler()
+
+
+def _signal(process: asyncio.subprocess.Process, number: int) -> None:
+    """Its own `terminate` may reap one that has just died, and asyncio then prints a warning."""
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, number)

@@ -89,7 +89,8 @@ async def _supervise(
                     work = run(name, "qkdnet_node", layout.node_folder(name), slug(name))
                     running[name] = group.create_task(work)
         finally:
-            for task in running.values():
+            # After a failure the group has cancelled them, and a second time would end their wait.
+            for task in (task for task in running.values() if not task.cancelling()):
                 task.cancel()
 
     async def announce() -> None:
