@@ -1,5 +1,5 @@
 ARG RUST_IMAGE=rust:1-bookworm
-ARG PYTHON_IMAGE=python:3.11-slim-bookworm
+ARG PYTHON_IMAGE=python:3.13-slim-bookworm
 
 FROM ${RUST_IMAGE} AS build
 RUN python3 -c "import ensurepip" 2> /dev/null \

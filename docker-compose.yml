@@ -5,7 +5,7 @@ services:
     build:
       context: .
       network: ${QKDNET_BUILD_NETWORK:-default}
-      args: {PYTHON_IMAGE: '${QKDNET_PYTHON_IMAGE:-python:3.11-slim-bookworm}', RUST_IMAGE: '${QKDNET_RUST_IMAGE:-rust:1-bookworm}'}
+      args: {PYTHON_IMAGE: '${QKDNET_PYTHON_IMAGE:-python:3.13-slim-bookworm}', RUST_IMAGE: '${QKDNET_RUST_IMAGE:-rust:1-bookworm}'}
     pull_policy: build
     command: [qkdnet, provision, --port, '8400', --seen-as, '${PWD:-.}/.qkdnet-compose', --publish=alice=8401, --publish=bob=8402]
     environment: {QKDNET_STRAND_KEYS: '${QKDNET_STRAND_KEYS:-}', COMPOSE_PROJECT_NAME: '${COMPOSE_PROJECT_NAME:-}'}

@@ -21,7 +21,7 @@ make_images() {
   root=$(mktemp -d)
   trap 'rm -rf --one-file-system "$root"' EXIT
   chmod 755 "$root"
-  debootstrap --variant=minbase --include=ca-certificates bookworm "$root"
+  debootstrap --variant=minbase --include=ca-certificates trixie "$root" # it has Python 3.13
   printf '#!/bin/sh\nexit 101\n' > "$root/usr/sbin/policy-rc.d"  # packages must not start daemons
   chmod +x "$root/usr/sbin/policy-rc.d"
 

@@ -3,30 +3,47 @@
 import base64
 import dataclasses
 import re
-from pathlib import Path
 from typing import Any
 
-from qkdnet_client import Key
-from qkdnet_deploy.running import RunningNetwork, choose_saes
+import typer
+
+from qkdnet_cli.kme_options import KmeOptions
+from qkdnet_client import Key, KeyClient
+from qkdnet_deploy.running import choose_saes
 
 
 class SaePair:
-    def __init__(self, state: Path, master: str | None, slave: str | None) -> None:
-        self._network = RunningNetwork(state)
-        self._master, self._slave = choose_saes(state, master, slave)
+    """At another's KME the certificate says who calls, so only the other SAE needs a name."""
+
+    def __init__(self, kme: KmeOptions, master: str | None, slave: str | None) -> None:
+        self._kme = kme
+        saes = (master, slave) if kme.is_foreign else choose_saes(kme.state, master, slave)
+        self._master, self._slave = saes
 
     def status(self) -> dict[str, Any]:
-        with self._network.client(self._master) as client:
-            fields = dataclasses.asdict(client.status(self._slave))
+        slave = _required(self._slave, "--slave")
+        with self._client(self._master) as client:
+            fields = dataclasses.asdict(client.status(slave))
         return {re.sub("(kme|sae)_id", lambda m: m[0].upper(), k): v for k, v in fields.items()}
 
-    def get(self, number: int, size: int) -> dict[str, Any]:
-        with self._network.client(self._master) as client:
-            return _container(client.get_keys(self._slave, number=number, size=size))
+    def get(self, number: int, size: int | None) -> dict[str, Any]:
+        slave = _required(self._slave, "--slave")
+        with self._client(self._master) as client:
+            return _container(client.get_keys(slave, number=number, size=size))
 
     def fetch(self, key_ids: list[str]) -> dict[str, Any]:
-        with self._network.client(self._slave) as client:
-            return _container(client.fetch_keys(self._master, key_ids))
+        master = _required(self._master, "--master")
+        with self._client(self._slave) as client:
+            return _container(client.fetch_keys(master, key_ids))
+
+    def _client(self, sae: str | None) -> KeyClient:
+        return KeyClient(**self._kme.connection(sae or ""))
+
+
+def _required(sae: str | None, option: str) -> str:
+    if not sae:
+        raise typer.BadParameter(f"with --kme, name the other SAE with {option}")
+    return sae
 
 
 def _container(keys: list[Key]) -> dict[str, Any]:

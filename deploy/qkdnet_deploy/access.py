@@ -2,9 +2,10 @@
 
 import itertools
 import shlex
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
@@ -16,16 +17,34 @@ from qkdnet_deploy.endpoints import (
     Endpoints,
     ManagerEndpoint,
     NodeEndpoint,
+    SkipPskEndpoint,
 )
+from qkdnet_deploy.layout import Address, file_stem
 from qkdnet_deploy.monitoring.prometheus import write_prometheus_files
 from qkdnet_deploy.trust.authority import Authority
+from qkdnet_deploy.trust.brought import read_brought
 from qkdnet_service.files import write_private
 from qkdnet_service.tls.identity import MONITOR, Identity
 
 
-def client_files(folder: Path, identity: Identity) -> ClientFiles:
-    stem = f"saes/{slug(identity.name)}" if identity.role == "sae" else identity.role
+def client_files(folder: Path, identity: Identity, saes: Collection[str] = ()) -> ClientFiles:
+    stem = f"saes/{file_stem(identity.name, saes)}" if identity.role == "sae" else identity.role
     return ClientFiles(cert=folder / f"{stem}.pem", key=folder / f"{stem}.key")
+
+
+def publish_skip_psk(authority: Authority, sae: str, files: ClientFiles) -> Path:
+    write_private(path := files.cert.with_suffix(".psk"), authority.skip_psk(sae).key.hex() + "\n")
+    return path
+
+
+def take_over_earlier_files(folder: Path, sae: str, files: ClientFiles) -> None:
+    """Release 0.1.0 named them by the SAE's slug. Those names go on leading to the same files."""
+    for path in (files.key, files.cert):
+        earlier = folder / "saes" / (slug(sae) + path.suffix)
+        if earlier != path and earlier.is_file() and not earlier.is_symlink():
+            write_private(path, earlier.read_bytes())
+            earlier.unlink()
+            earlier.symlink_to(path.name)
 
 
 def publish_crl(authority: Authority, folder: Path) -> None:
@@ -45,10 +64,35 @@ def grant_access(
 ) -> Endpoints:
     """Writes the certificates into `folder`, which the user knows by the path `seen_as`."""
 
-    def certify(identity: Identity) -> ClientFiles:
-        files = client_files(folder, identity)
-        authority.certify(identity, files.cert, files.key)
-        return client_files(seen_as, identity)
+    saes, brought = network.homes, read_brought(network)
+    twins = Counter(sae.casefold() for sae in saes)
+    alike = [sae for sae in saes if twins[sae.casefold()] > 1]
+
+    def certify(identity: Identity, key_type: str = "ecdsa-p256") -> ClientFiles:
+        files = client_files(folder, identity, alike)
+        if identity.role == "sae":
+            take_over_earlier_files(folder, identity.name, files)
+        authority.certify(identity, files.cert, files.key, key_type=key_type)
+        return client_files(seen_as, identity, alike)
+
+    def endpoint(name: str) -> NodeEndpoint:
+        node = network.nodes[name]
+        found = NodeEndpoint(
+            kme=kme_urls[name],
+            kme_name=Identity("node", name).server_name,
+            saes={sae: certify(Identity("sae", sae), node.tls.key_type) for sae in node.saes},
+        )
+        if anchor := brought[name].anchor:
+            write_private(folder / (file := f"cas/{file_stem(name, network.nodes)}.pem"), anchor)
+            found.ca = seen_as / file
+        if node.skip_psk_port and (sae := node.skip_sae):
+            key = publish_skip_psk(
+                authority, sae, client_files(folder, Identity("sae", sae), alike)
+            )
+            url = Address("", str(urlsplit(found.kme).hostname), node.skip_psk_port).url("https")
+            key = seen_as / key.relative_to(folder)
+            found.skip_psk = SkipPskEndpoint(url=url, identity=sae, key=key)
+        return found
 
     write_private(folder / CA_FILE, authority.pem)
     write_private(folder / TOKEN_FILE, authority.manager_token)
@@ -59,14 +103,7 @@ def grant_access(
         links=[link.between for link in network.links],
         channel=channel_url,
         monitor=certify(MONITOR),
-        nodes={
-            name: NodeEndpoint(
-                kme=kme_urls[name],
-                kme_name=Identity("node", name).server_name,
-                saes={sae: certify(Identity("sae", sae)) for sae in node.saes},
-            )
-            for name, node in network.nodes.items()
-        },
+        nodes={name: endpoint(name) for name in network.nodes},
     )
     publish_crl(authority, folder)
     write_prometheus_files(endpoints, folder)
@@ -82,6 +119,11 @@ def welcome(
     if shows_token:
         rows = [("Dashboard", f"{manager.url}/#token={manager.token}")]
     rows += [(f"Keys at {name}", node.kme) for name, node in endpoints.nodes.items()]
+    rows += [
+        (f"SKIP with a PSK at {name}", node.skip_psk.url)
+        for name, node in endpoints.nodes.items()
+        if node.skip_psk
+    ]
     rows += [("Endpoints", str(file))]
     width = max(len(label) for label, _ in rows)
     lines = [f"  {label:{width}}  {value}" for label, value in rows]
@@ -91,7 +133,11 @@ def welcome(
         certificate = str(files.cert).replace("\\", "\\\\").replace(":", "\\:")  # curl's escapes
         options = ["--cacert", str(endpoints.ca), "--crlfile", str(endpoints.crl)]
         options += ["--cert", certificate, "--key", str(files.key)]
-        url = f"{endpoints.nodes[node].kme}/api/v1/keys/{quote(other, safe='')}/{route}"
+        base = endpoints.nodes[node].kme
+        if endpoints.nodes[node].ca:  # its own certificate need not name this address
+            options += ["--connect-to", f"::{urlsplit(base).netloc}"]
+            base = f"https://{endpoints.nodes[node].kme_name}"
+        url = f"{base}/api/v1/keys/{quote(other, safe='')}/{route}"
         return shlex.join(["curl", "-sS", "--noproxy", "*", *curl_options, *options, url])
 
     served = [name for name, node in network.nodes.items() if node.saes]

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from qkdnet_core.settings.model import Network
+from qkdnet_deploy.trust.brought import read_brought
 from qkdnet_service.config import StateError, StoredFile
 
 APPLIED_FILE = "applied.json"
 
 Platform = Literal["processes", "compose", "swarm", "kubernetes"]
+Digests = dict[str, dict[str, str]]  # of the certificates that the file names, by node and setting
 
 
 class Applied(StoredFile):
@@ -19,11 +21,18 @@ class Applied(StoredFile):
     platform: Platform
     options: dict[str, Any]
     network: dict[str, Any]
+    certificates: Digests = Field(default_factory=dict)
 
 
 def record_applied(network: Network, state: Path, platform: Platform, **options: Any) -> None:
     settings = network.model_dump(mode="json", exclude_unset=True)
-    Applied(platform=platform, options=options, network=settings).save(state / APPLIED_FILE)
+    Applied(
+        platform=platform, options=options, network=settings, certificates=digests_of(network)
+    ).save(state / APPLIED_FILE)
+
+
+def digests_of(network: Network) -> Digests:
+    return {name: each.digests for name, each in read_brought(network).items() if each.digests}
 
 
 def last_applied(state: Path) -> Applied | None:

@@ -16,10 +16,18 @@ class ClientFiles(BaseModel):
     key: Path
 
 
+class SkipPskEndpoint(BaseModel):
+    url: str
+    identity: str
+    key: Path
+
+
 class NodeEndpoint(BaseModel):
     kme: str
     kme_name: str | None = None  # in this node's certificate alone
     saes: dict[str, ClientFiles]
+    ca: Path | None = None  # for a server certificate that the user has brought
+    skip_psk: SkipPskEndpoint | None = None
 
 
 class ManagerEndpoint(BaseModel):
@@ -50,4 +58,8 @@ def running_endpoints(state: Path) -> Endpoints:
         saes = (files for node in endpoints.nodes.values() for files in node.saes.values())
         for files in (endpoints.monitor, *saes):
             files.cert, files.key = (here / f.relative_to(written) for f in (files.cert, files.key))
+        for node in endpoints.nodes.values():
+            node.ca = node.ca and here / node.ca.relative_to(written)
+            if node.skip_psk:
+                node.skip_psk.key = here / node.skip_psk.key.relative_to(written)
     return endpoints

@@ -1,6 +1,6 @@
 """Where each service of a network listens and keeps its state. Every deployment is one of these."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,10 +30,12 @@ class Layout:
     channel: Address
     kme: dict[str, Address]
     classical: dict[str, Address]
+    skip_psk: dict[str, Address]
 
     @property
     def addresses(self) -> list[Address]:
-        return [self.manager, *self.kme.values(), self.channel, *self.classical.values()]
+        inner = [self.channel, *self.classical.values()]
+        return [self.manager, *self.kme.values(), *inner, *self.skip_psk.values()]
 
     @property
     def authority_folder(self) -> Path:
@@ -59,6 +61,16 @@ def node_folder(state: Path, name: str) -> ServiceFolder:
     return ServiceFolder(state / "nodes" / slug(name))
 
 
+def file_stem(name: str, others: Collection[str]) -> str:
+    """The name itself, unless a file system that ignores case would take it for another."""
+    has_twin = any(other != name and other.casefold() == name.casefold() for other in others)
+    return slug(name) if has_twin else name.replace("/", "%2F")
+
+
+def log_stem(node: str, nodes: Collection[str]) -> str:
+    return slug(node) if node.casefold() in ("channel", "manager") else file_stem(node, nodes)
+
+
 def node_folders(state: Path) -> list[ServiceFolder]:
     return [ServiceFolder(config.parent) for config in sorted(state.glob("nodes/*/service.json"))]
 
@@ -79,6 +91,10 @@ def ports_needed(network: Network) -> int:
     return 2 + 2 * len(network.nodes)
 
 
+def skip_psk_ports(network: Network) -> dict[str, int]:
+    return {name: port for name, node in network.nodes.items() if (port := node.skip_psk_port)}
+
+
 def process_layout(network: Network, state: Path, ports: Sequence[int], bind: str) -> Layout:
     """Ports go to the manager, each node's key API, the channel, and each node's classical end.
 
@@ -92,6 +108,7 @@ def process_layout(network: Network, state: Path, ports: Sequence[int], bind: st
         kme={name: Address(bind, reach, next(port)) for name in network.nodes},
         channel=Address(LOOPBACK, LOOPBACK, next(port)),
         classical={name: Address(LOOPBACK, LOOPBACK, next(port)) for name in network.nodes},
+        skip_psk={name: Address(bind, reach, own) for name, own in skip_psk_ports(network).items()},
     )
 
 
@@ -103,4 +120,5 @@ def container_layout(network: Network, state: Path) -> Layout:
         kme={name: Address(everywhere, slug(name), 8443) for name in network.nodes},
         channel=Address(everywhere, "channel", 8443),
         classical={name: Address(everywhere, slug(name), 8080) for name in network.nodes},
+        skip_psk={name: Address(everywhere, slug(name), 8444) for name in skip_psk_ports(network)},
     )

@@ -8,8 +8,13 @@ from urllib.parse import urlsplit
 
 from cryptography import x509
 
-from qkdnet_core.settings.fields import suggest
-from qkdnet_deploy.access import client_files, publish_crl
+from qkdnet_core.settings.fields import DEMONSTRATION_PREFIX, suggest
+from qkdnet_deploy.access import (
+    client_files,
+    publish_crl,
+    publish_skip_psk,
+    take_over_earlier_files,
+)
 from qkdnet_deploy.containers.volumes import ACCESS, STATE
 from qkdnet_deploy.endpoints import (
     CONTAINER_ACCESS,
@@ -19,12 +24,13 @@ from qkdnet_deploy.endpoints import (
     Endpoints,
 )
 from qkdnet_deploy.layout import effect, node_folder, node_folders, service_folders
-from qkdnet_deploy.provisioning import enrol
+from qkdnet_deploy.provisioning import earlier_homes, enrol, give_skip_psk
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_deploy.trust.issued import holder_of
 from qkdnet_service.config import (
     ManagerConfig,
     NodeConfig,
+    NodeTls,
     ServiceFolder,
     StateError,
     refuse_newer_files,
@@ -32,7 +38,6 @@ from qkdnet_service.config import (
 from qkdnet_service.files import write_private
 from qkdnet_service.tls.identity import (
     CHANNEL,
-    DEMONSTRATION_PREFIX,
     MANAGER,
     MONITOR,
     TOKEN,
@@ -133,9 +138,23 @@ def _replace_token(state: Path, authority: Authority) -> Path:
 
 
 def _certify_client(state: Path, authority: Authority, identity: Identity) -> str:
-    files = client_files(_access_folder(state), identity)
-    authority.certify(identity, files.cert, files.key, afresh=True)
-    return f"Give it {_as_the_user_sees(files.cert)} and {_as_the_user_sees(files.key)}"
+    access, home = _access_folder(state), _home_of(state, identity)
+    files = client_files(access, identity, home.homes.saes if home else ())
+    if identity.role == "sae":
+        take_over_earlier_files(access, identity.name, files)
+    key_type = (home.tls if home else NodeTls()).key_type
+    authority.certify(identity, files.cert, files.key, key_type=key_type, afresh=True)
+    given = [files.cert, files.key]
+    if home and home.skip_psk_port and home.homes.skip_saes[home.name] == identity.name:
+        give_skip_psk(authority, node_folder(state, home.name), home)
+        given.append(publish_skip_psk(authority, identity.name, files))
+    return f"Give it {' and '.join(str(_as_the_user_sees(path)) for path in given)}"
+
+
+def _home_of(state: Path, identity: Identity) -> NodeConfig | None:
+    homes = earlier_homes(state)
+    node = homes.saes.get(identity.name) if homes and identity.role == "sae" else None
+    return NodeConfig.load(node_folder(state, node).config) if node else None
 
 
 def _hosts_of_channel(state: Path) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from qkdnet_core.settings.model import Network
+from qkdnet_deploy.layout import skip_psk_ports
 from qkdnet_service.config import StateError
 
 Slot = tuple[str, str]  # what listens, and at which node
@@ -19,19 +20,19 @@ def assign_ports(
 ) -> dict[Slot, int]:
     """A port that a removed node had stays its own, in case it returns."""
     ports = {("keys", name): node.port for name, node in network.nodes.items() if node.port}
+    ports |= {("skip", name): port for name, port in skip_psk_ports(network).items()}
     for slot in slots:
         owner = next((other for other, port in ports.items() if port == earlier.get(slot)), slot)
         if slot in earlier and slot not in ports and owner == slot:
             ports[slot] = earlier[slot]
         elif owner != slot and slot not in ports and not is_movable(slot):
             holder = f"node '{slot[1]}'" if slot[1] else f"the {slot[0]}"
-            raise StateError(
-                f"nodes.{owner[1]}.port: {ports[owner]} is a port of {holder}; choose another"
-            )
+            setting = f"nodes.{owner[1]}.{'skip_psk_port' if owner[0] == 'skip' else 'port'}"
+            raise StateError(f"{setting}: {ports[owner]} is a port of {holder}; choose another")
     taken = {*ports.values(), *earlier.values()}
     free = (port for port in fresh if port not in taken)
     ports |= zip([slot for slot in slots if slot not in ports], free, strict=False)
-    if len(ports) < len(slots):
+    if any(slot not in ports for slot in slots):
         raise StateError(
             f"this network needs {len(slots)} ports; pass a --port below {65537 - len(slots)}"
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from qkdnet_core.settings.model import Link, Network
 from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder, service_folders
 from qkdnet_deploy.plugin_keys import drop_stale_pairs, try_plugins
 from qkdnet_deploy.trust.authority import Authority
+from qkdnet_deploy.trust.brought import Brought, read_brought
 from qkdnet_service.config import (
     ChannelConfig,
     Homes,
@@ -27,7 +29,7 @@ from qkdnet_service.config import (
 )
 from qkdnet_service.description import Description
 from qkdnet_service.files import write_private
-from qkdnet_service.tls.identity import CHANNEL, MANAGER, Identity, demonstration_sae
+from qkdnet_service.tls.identity import CHANNEL, MANAGER, MONITORED, Identity, demonstration_sae
 
 _MOST_DEPARTED = 10_000
 
@@ -37,7 +39,8 @@ def provision(
 ) -> None:
     """Every link starts with the file's settings, whatever the manager had changed them to."""
     refuse_newer_files(layout.state)
-    try_plugins(network)  # before anything has changed
+    try_plugins(network)  # this and the next come before anything has changed
+    brought = read_brought(network)
     authority.root.catch_up(service_folders(layout.state))
 
     def fill(folder: ServiceFolder, config: ServiceConfig, links: Iterable[Link]) -> None:
@@ -73,6 +76,7 @@ def provision(
         )
         folder = layout.node_folder(name)
         config = _node_config(name, network, layout, authority, homes, redis_urls.get(name))
+        _add_brought(brought[name], folder, config)
         fill(folder, config, Description.for_node(name, network.links).links)
         for stale in (folder.homes, folder.outage):
             stale.unlink(missing_ok=True)
@@ -81,6 +85,15 @@ def provision(
 
     with ThreadPoolExecutor(os.cpu_count()) as threads:
         list(threads.map(provision_node, network.nodes))
+
+
+def _add_brought(brought: Brought, folder: ServiceFolder, config: NodeConfig) -> None:
+    config.tls = brought.tls
+    if brought.key_pair:
+        write_private(folder.own_certificate, brought.key_pair)
+        config.hosts += (MONITORED,)
+    else:
+        folder.own_certificate.unlink(missing_ok=True)
 
 
 def earlier_homes(state: Path) -> Homes | None:
@@ -110,10 +123,25 @@ def enrol(
     """All that makes a node a member. It involves no other node."""
     identity = Identity("node", config.name)
     keys = _node_keys(folder, authority.root.generation(identity))
-    authority.certify(identity, folder.certificate, folder.private_key, config.hosts, afresh=afresh)
+    authority.certify(
+        identity,
+        folder.certificate,
+        folder.private_key,
+        config.hosts,
+        key_type=config.tls.key_type,
+        afresh=afresh,
+    )
+    give_skip_psk(authority, folder, config)
     saes = tuple(sae for sae in config.own_saes if sae != demonstration_sae(config.name))
     skip_sae = config.homes.skip_saes.get(config.name)
     authority.root.enrol(folder, config.name, keys, saes, skip_sae, afresh=afresh)
+
+
+def give_skip_psk(authority: Authority, folder: ServiceFolder, config: NodeConfig) -> None:
+    if config.skip_psk_port:
+        authority.skip_psk(config.homes.skip_saes[config.name]).save(folder.skip_psk)
+    else:
+        folder.skip_psk.unlink(missing_ok=True)
 
 
 def _node_config(
@@ -131,6 +159,8 @@ def _node_config(
 
     node, kme, classical = network.nodes[name], layout.kme[name], layout.classical[name]
     ends = (link.between for link in network.links if name in link.between)
+    # A client may look for the KME's ID in its certificate (ETSI GS QKD 014, clause 5.1).
+    own_id = [node.kme.id] if re.fullmatch(r"(?a)\w[\w.-]*", node.kme.id or "") else []
     return NodeConfig(
         name=name,
         host=kme.bind,
@@ -139,10 +169,20 @@ def _node_config(
         classical_port=classical.port,
         channel_url=layout.channel.url("https"),
         redis_url=redis_url,
-        hosts=("localhost", LOOPBACK, "::1", kme.host, *filter(None, [node.host]), *node.hostnames),
+        hosts=(
+            "localhost",
+            LOOPBACK,
+            "::1",
+            kme.host,
+            *filter(None, [node.host, *own_id]),
+            *node.hostnames,
+        ),
         homes=homes,
         quota_bps=node.quota_bps,
         workers=node.workers,
+        kme=node.kme,
+        kme_ids={other: each.kme.id for other, each in network.nodes.items() if each.kme.id},
+        skip_psk_port=skip.port if (skip := layout.skip_psk.get(name)) else None,
         relay=network.relay,
         peers={
             peer: Peer(

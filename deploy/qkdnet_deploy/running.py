@@ -15,7 +15,10 @@ from qkdnet_client import AsyncKeyClient, KeyClient
 from qkdnet_core.settings.fields import suggest
 from qkdnet_core.settings.model import Network, default_network, patched
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, running_endpoints
+from qkdnet_deploy.manager_client import BlockingManagerClient
+from qkdnet_deploy.trust.brought import read_brought, require_python_for_psk
 from qkdnet_service.config import StateError
+from qkdnet_service.settings_files import load_network
 from qkdnet_service.tls.identity import Identity
 
 
@@ -32,22 +35,75 @@ class RunningNetwork:
         self._endpoints = running_endpoints(self.state)
         self.manager_url = self._endpoints.manager.url
         self.manager_token = self._endpoints.manager.token
+        self._manager = BlockingManagerClient(self.manager_url, self.manager_token)
 
     def connection(self, sae: str) -> dict[str, Any]:
         """The `url`, `cert`, `key` and `ca` that any ETSI GS QKD 014 client needs, as strings."""
         home = self._endpoints.nodes[self._home(sae)]
-        files = {**home.saes[sae].model_dump(mode="json"), "ca": str(self._endpoints.ca)}
+        files = {**home.saes[sae].model_dump(mode="json"), "ca": str(home.ca or self._endpoints.ca)}
         return {"url": home.kme, **files}
+
+    def pinned_connection(self, sae: str) -> dict[str, Any]:
+        """For qkdnet's clients, which then accept no other node in its place."""
+        return self.connection(sae) | {
+            "ca": str(self._endpoints.ca),
+            "kme_name": self.kme_name(sae),
+        }
 
     def kme_name(self, sae: str) -> str:
         """A name that only the certificate of this SAE's node has."""
         return Identity("node", self._home(sae)).server_name
 
     def client(self, sae: str) -> KeyClient:
-        return KeyClient(**self.connection(sae), kme_name=self.kme_name(sae))
+        return KeyClient(**self.pinned_connection(sae))
 
     def async_client(self, sae: str) -> AsyncKeyClient:
-        return AsyncKeyClient(**self.connection(sae), kme_name=self.kme_name(sae))
+        return AsyncKeyClient(**self.pinned_connection(sae))
+
+    def inject(
+        self,
+        node: str,
+        answer: int | str | None = None,
+        *,
+        call: str | None = None,
+        sae: str | None = None,
+        delay_ms: float = 0,
+        times: int | None = None,
+    ) -> None:
+        """Makes a node answer wrongly, `times` times or until `clear_faults`.
+
+        `answer` is a status, `hang`, `reset`, `lost-reply`, `malformed`, `wrong-key` or
+        `empty-pool`. An order that the node cannot follow raises `ValueError`.
+
+        >>> qkd_network.inject("alice", 503, call="enc_keys", times=1)
+        >>> qkd_network.client("alice-app").get_keys("bob-app")
+        Traceback (most recent call last):
+        qkdnet_client.errors.KeysUnavailable: injected fault: 503
+        """
+        order = {"answer": answer, "call": call, "sae": sae, "delay_ms": delay_ms, "times": times}
+        self._manager.call("POST", "nodes", node, "faults", body=order)
+
+    def clear_faults(self, node: str | None = None) -> None:
+        """At one node, or at all."""
+        for name in [node] if node else self._endpoints.nodes:
+            self._manager.call("DELETE", "nodes", name, "faults")
+
+    def refusals(self, node: str) -> list[dict[str, Any]]:
+        """The latest connections and requests that the node has refused, the newest first."""
+        return list(self._manager.call("GET", "nodes", node, "refusals"))
+
+    def cut_link(self, link: str | None = None) -> None:
+        """Cuts the fibre of this link, or of the only one. Its stock is still served."""
+        self._manager.call("PATCH", "links", self._link(link), body={"fault": "fibre-cut"})
+
+    def repair_link(self, link: str | None = None) -> None:
+        self._manager.call("PATCH", "links", self._link(link), body={"fault": None})
+
+    def _link(self, link: str | None) -> str:
+        ids = [link] if link else [view["id"] for view in self._manager.call("GET", "links")]
+        if len(ids) > 1:
+            raise ValueError(f"name a link; {suggest('', ids)}")
+        return ids[0]
 
     def _home(self, sae: str) -> str:
         homes = {name: home for home, node in self._endpoints.nodes.items() for name in node.saes}
@@ -72,8 +128,10 @@ def choose_saes(state: Path, master: str | None, slave: str | None) -> tuple[str
 
 
 @contextlib.contextmanager
-def local_network(network: Network | None = None) -> Iterator[RunningNetwork]:
-    """Runs a network on free ports, from a temporary folder, as `qkdnet up` does.
+def local_network(
+    network: Network | str | os.PathLike[str] | None = None,
+) -> Iterator[RunningNetwork]:
+    """Runs a network, or that of a file, on free ports and from a temporary folder.
 
     Without one: Alice and Bob, with `alice-app` and `bob-app`, and short rounds for an early key.
 
@@ -87,6 +145,9 @@ def local_network(network: Network | None = None) -> Iterator[RunningNetwork]:
         network = usual.model_copy(
             update={"links": (patched(usual.links[0], {"block_bits": 2e5}),)}
         )
+    network = network if isinstance(network, Network) else load_network(network)
+    require_python_for_psk(network)
+    read_brought(network)
     with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
         file = Path(folder, "network.json")
         file.write_text(network.model_dump_json(exclude_unset=True), encoding="utf-8")

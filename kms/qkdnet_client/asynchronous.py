@@ -8,6 +8,7 @@ from qkdnet_client.calls import Call, HttpAnswer, Key, Status, T
 from qkdnet_client.connection import FilePath
 from qkdnet_client.fetching import REPEAT_SECONDS, Fetching
 from qkdnet_client.trust import Trust
+from qkdnet_service.tls.identity import OWN_DOMAIN
 
 if TYPE_CHECKING:
     import aiohttp
@@ -29,15 +30,22 @@ class AsyncKeyClient:
         url: str,
         *,
         cert: FilePath,
-        key: FilePath,
+        key: FilePath | None = None,
         ca: FilePath,
         crl: FilePath | None = None,
         kme_name: str | None = None,
+        password: str | bytes | None = None,
         timeout: float = 10.0,
         repeat_seconds: float = REPEAT_SECONDS,
+        lag_seconds: float = 0.0,
     ) -> None:
-        self._url, self._trust = connection.checked_url(url), Trust(cert, key, ca, crl, kme_name)
-        self._timeout, self._fetching = timeout, Fetching(repeat_seconds)
+        self._url, self._trust = (
+            connection.checked_url(url),
+            Trust(cert, key, ca, crl, kme_name, password),
+        )
+        # A node with a server certificate of its own shows the network's only under this name.
+        self._server_name = kme_name if kme_name and kme_name.endswith(OWN_DOMAIN) else None
+        self._timeout, self._fetching = timeout, Fetching(repeat_seconds, lag_seconds)
         self._http: aiohttp.ClientSession | None = None
 
     async def status(self, slave: str) -> Status:
@@ -78,6 +86,7 @@ class AsyncKeyClient:
                 json=call.body,
                 headers=call.headers,
                 allow_redirects=False,
+                server_hostname=self._server_name,
                 ssl=self._trust.context(),  # a connection is reused only under its own
             ) as response:
                 answer = HttpAnswer(response.status, response.headers, await response.read())

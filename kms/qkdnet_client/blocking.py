@@ -1,20 +1,16 @@
 """The client for threads."""
 
-import asyncio
 import functools
 import os
-import selectors
-import threading
 import weakref
-from collections.abc import Coroutine, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 from qkdnet_client.asynchronous import AsyncKeyClient
-from qkdnet_client.calls import Key, Status, T
+from qkdnet_client.background import start_soon, wait_for
+from qkdnet_client.calls import Key, Status
 from qkdnet_client.connection import FilePath
 from qkdnet_client.fetching import REPEAT_SECONDS
-
-_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process, since no thread survives a fork
 
 
 class KeyClient:
@@ -22,6 +18,9 @@ class KeyClient:
 
     `timeout` bounds, in seconds, each wait for the KME. A fetch whose reply is lost is repeated for
     `repeat_seconds`, if the KME says that it allows that. Proxy variables are ignored.
+
+    The files may be PEM or DER, and `cert` may hold the key too, as PKCS#12 does. `password` is the
+    key's. A fetch that is refused is tried again for `lag_seconds`, for KMEs that need a moment.
 
     `kme_name` is a name that the KME's certificate must have, in place of the URL's host. `crl`
     lists revoked certificates, and is read again when it changes. For the CA in `X.pem` it is by
@@ -42,12 +41,14 @@ class KeyClient:
         url: str,
         *,
         cert: FilePath,
-        key: FilePath,
+        key: FilePath | None = None,
         ca: FilePath,
         crl: FilePath | None = None,
         kme_name: str | None = None,
+        password: str | bytes | None = None,
         timeout: float = 10.0,
         repeat_seconds: float = REPEAT_SECONDS,
+        lag_seconds: float = 0.0,
     ) -> None:
         self._new_client = functools.partial(
             AsyncKeyClient,
@@ -57,26 +58,28 @@ class KeyClient:
             ca=ca,
             crl=crl,
             kme_name=kme_name,
+            password=password,
             timeout=timeout,
             repeat_seconds=repeat_seconds,
+            lag_seconds=lag_seconds,
         )
         self._clients = {os.getpid(): self._new_client()}
         weakref.finalize(self, _close_soon, self._clients)
 
     def status(self, slave: str) -> Status:
         """How much key there is for `slave`, and the KME's limits."""
-        return _wait_for(self._client().status(slave))
+        return wait_for(self._client().status(slave))
 
     def get_keys(self, slave: str, *, number: int = 1, size: int | None = None) -> list[Key]:
         """New keys of `size` bits, or of the KME's default size, which `slave` can then fetch."""
-        return _wait_for(self._client().get_keys(slave, number=number, size=size))
+        return wait_for(self._client().get_keys(slave, number=number, size=size))
 
     def fetch_keys(self, master: str, key_ids: Sequence[str]) -> list[Key]:
         """The keys that `master` drew for this SAE, in the order asked."""
-        return _wait_for(self._client().fetch_keys(master, key_ids))
+        return wait_for(self._client().fetch_keys(master, key_ids))
 
     def close(self) -> None:
-        _wait_for(self._client().close())
+        wait_for(self._client().close())
 
     def __enter__(self) -> Self:
         return self
@@ -90,24 +93,6 @@ class KeyClient:
         return self._clients.get(process) or self._clients.setdefault(process, self._new_client())
 
 
-def _wait_for(call: Coroutine[Any, Any, T]) -> T:
-    outcome = asyncio.run_coroutine_threadsafe(call, _loop())
-    try:
-        return outcome.result()
-    finally:
-        outcome.cancel()  # after Ctrl-C
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    """One thread makes the calls of all of a process's clients."""
-    if (process := os.getpid()) not in _loops:
-        loop = asyncio.SelectorEventLoop(selectors.PollSelector())  # a fork would share an epoll
-        loop.set_exception_handler(lambda *_: None)  # each call's error reaches its caller
-        if _loops.setdefault(process, loop) is loop:
-            threading.Thread(target=loop.run_forever, name="qkdnet client", daemon=True).start()
-    return _loops[process]
-
-
 def _close_soon(clients: dict[int, AsyncKeyClient]) -> None:
-    if (loop := _loops.get(os.getpid())) and (client := clients.get(os.getpid())):
-        loop.call_soon_threadsafe(lambda: loop.create_task(client.close()))
+    if client := clients.get(os.getpid()):
+        start_soon(client.close)

@@ -1,7 +1,6 @@
 """The three calls of ETSI GS QKD 014, without I/O: what to send, and what an answer means."""
 
 import base64
-import contextlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,8 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from qkdnet_client import errors
+from qkdnet_service.errors import CODE_HEADER
 
 T = TypeVar("T")
+_LONGEST_MESSAGE = 500
 
 
 @dataclass(frozen=True)
@@ -53,17 +54,31 @@ class Call(Generic[T]):
 
     def result(self, response: HttpAnswer) -> T:
         if response.status != 200:
-            raise _refusal(response)
+            raise _refusal(response, is_fetch=self.path.endswith("/dec_keys"))
         try:
             return self.read(json.loads(response.body))
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise errors.OutcomeUnknown("the KME's answer is not what was asked for") from None
+        except _Unfit as error:
+            cause = str(error)
+        except KeyError as error:
+            cause = f"it has no {error}"
+        except (ValueError, RecursionError):
+            cause = "it is not JSON"
+        except (TypeError, AttributeError):
+            cause = "it does not have the standard's form"
+        raise errors.OutcomeUnknown(f"the KME's answer is not what was asked for: {cause}")
+
+
+class _Unfit(Exception):
+    """Its message never quotes a key."""
 
 
 def status(slave: str) -> Call[Status]:
     def read(answer: Any) -> Status:
         fields = {name.lower(): value for name, value in answer.items()}
         fields["status_extension"] = _extension(answer)
+        for name, each in Status.__dataclass_fields__.items():
+            if each.type is int and not isinstance(fields[name], int):
+                raise _Unfit(f"its {name} is not a whole number")
         return Status(**{name: fields[name] for name in Status.__dataclass_fields__})
 
     return Call("GET", _path(slave, "status"), None, read)
@@ -79,8 +94,11 @@ def allows_repeats(other_sae: str) -> Call[bool]:
 def get_keys(slave: str, number: int, size: int | None) -> Call[list[Key]]:
     def read(answer: Any) -> list[Key]:
         keys = _keys(answer)
-        if len(keys) != number or any(size not in (None, 8 * len(key.value)) for key in keys):
-            raise ValueError
+        if len(keys) != number:
+            raise _Unfit(f"it has {len(keys)} keys, not {number}")
+        for key in keys:
+            if size is not None and len(key.value) != -(-size // 8):
+                raise _Unfit(f"a key has {8 * len(key.value)} bits, not {size}")
         return keys
 
     body = {"number": number} | ({} if size is None else {"size": size})
@@ -107,20 +125,45 @@ def _path(other_sae: str, route: str) -> str:
 
 
 def _keys(answer: Any) -> list[Key]:
-    return [Key(k["key_ID"], base64.b64decode(k["key"], validate=True)) for k in answer["keys"]]
+    return [Key(entry["key_ID"].strip(), _value(entry["key"])) for entry in answer["keys"]]
 
 
-def _refusal(response: HttpAnswer) -> errors.KeyServiceError:
-    code, message = response.status, f"HTTP status {response.status}"
-    with contextlib.suppress(ValueError, KeyError, TypeError):
-        message = str(json.loads(response.body)["message"])
-    if code == 503:
+def _value(text: str) -> bytes:
+    try:  # MIME's base64 has line breaks
+        value = base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise _Unfit("a key is not in base64") from None
+    if not value:
+        raise _Unfit("a key is empty")
+    return value
+
+
+def _refusal(response: HttpAnswer, is_fetch: bool) -> errors.KeyServiceError:
+    status, (message, details) = response.status, _complaint(response)
+    is_missing = "keys specified are not found" in message  # the standard's words
+    error: errors.KeyServiceError
+    if status in (429, 503):
         hint = response.headers.get("Retry-After", "")
-        return errors.KeysUnavailable(message, float(hint) if hint.isdecimal() else None)
-    if code in (401, 403):
-        return errors.NotAuthorised(message)
-    if code == 400 and "keys specified are not found" in message:  # the standard's words
-        return errors.KeyNotFound(message)
-    if 400 <= code < 500:
-        return errors.BadRequest(message)
-    return errors.OutcomeUnknown(f"the KME answered {code}: {message}")
+        error = errors.KeysUnavailable(message, float(hint) if hint.isdecimal() else None)
+    elif status in (401, 403):
+        error = errors.NotAuthorised(message)
+    elif (status == 400 and is_missing) or (status == 404 and is_fetch):
+        error = errors.KeyNotFound(message)
+    elif 400 <= status < 500:
+        error = errors.BadRequest(message)
+    else:
+        error = errors.OutcomeUnknown(f"the KME answered {status}: {message}")
+    error.status, error.details, error.code = status, details, response.headers.get(CODE_HEADER)
+    return error
+
+
+def _complaint(response: HttpAnswer) -> tuple[str, list[Any]]:
+    """One line, since it is another's text and may go to a terminal or a log."""
+    try:
+        body = json.loads(response.body)
+        message, details = str(body["message"]), body.get("details") or []
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return f"HTTP status {response.status}", []
+    details = details if isinstance(details, list) else [details]
+    message += f" {json.dumps(details, ensure_ascii=False)}" if details else ""
+    return "".join(filter(str.isprintable, " ".join(message.split())))[:_LONGEST_MESSAGE], details

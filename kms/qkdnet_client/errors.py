@@ -1,8 +1,18 @@
 """One exception for each cause, so that a caller knows whether trying again is safe."""
 
+from collections.abc import Sequence
+from typing import Any
+
 
 class KeyServiceError(Exception):
-    """A key call failed. Unless it is an `OutcomeUnknown`, the request was refused or not sent."""
+    """A key call failed. Unless it is an `OutcomeUnknown`, the request was refused or not sent.
+
+    If the KME answered, `status` and `details` are its own. Only qkdnet's nodes give a `code`.
+    """
+
+    status: int | None = None
+    details: Sequence[Any] = ()
+    code: str | None = None
 
 
 class KmeUnreachable(KeyServiceError):
@@ -10,7 +20,7 @@ class KmeUnreachable(KeyServiceError):
 
 
 class UntrustedConnection(KeyServiceError):
-    """The TLS handshake failed, as when the KME's certificate is not from the given CA."""
+    """The TLS handshake failed, because one end refused the other's certificate."""
 
 
 class OutcomeUnknown(KeyServiceError):

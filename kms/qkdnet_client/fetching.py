@@ -11,25 +11,37 @@ from cachetools import FIFOCache
 from qkdnet_client import calls
 from qkdnet_client.calls import Call, Key
 from qkdnet_client.errors import (
+    BadRequest,
     KeyServiceError,
     KeysUnavailable,
     KmeUnreachable,
+    NotAuthorised,
     OutcomeUnknown,
     UntrustedConnection,
 )
 
 REPEAT_SECONDS = 60.0
+LAG_SECONDS = 2.0  # what qkdnet's own applications allow
 _PAUSE_SECONDS = 0.25
 _MOST_REMEMBERED = 1024
 _MAY_PASS = (KmeUnreachable, KeysUnavailable, OutcomeUnknown)
 Make = Callable[[Call[Any]], Awaitable[Any]]
 
 
+def is_final(refusal: KeyServiceError) -> bool:
+    """Only qkdnet says why it refuses. Another KME's 400 may mean no more than "not now"."""
+    return isinstance(refusal, BadRequest | NotAuthorised) and refusal.code not in (
+        None,
+        "injected",
+    )
+
+
 class Fetching:
-    def __init__(self, repeat_seconds: float) -> None:
-        if not repeat_seconds >= 0:
-            raise ValueError(f"repeat_seconds is 0 or more, not {repeat_seconds}")
-        self._repeat_seconds = repeat_seconds
+    def __init__(self, repeat_seconds: float, lag_seconds: float) -> None:
+        for name, seconds in (("repeat_seconds", repeat_seconds), ("lag_seconds", lag_seconds)):
+            if not seconds >= 0:
+                raise ValueError(f"{name} is 0 or more, not {seconds}")
+        self._repeat_seconds, self._lag_seconds = repeat_seconds, lag_seconds
         self._allows_repeats: dict[str, bool] = {}  # by master, as the KME's status has it
         self._unsettled: FIFOCache[tuple[str, frozenset[str]], str] = FIFOCache(_MOST_REMEMBERED)
 
@@ -53,18 +65,32 @@ class Fetching:
         if isinstance(failure, KmeUnreachable | UntrustedConnection):
             raise failure
         try:
-            return list(await make(call))
+            return await self._outwait_lag(make, call)
         except OutcomeUnknown as loss:
             await self._learn(make, master)
             if not self._allows_repeats.get(master):
                 raise
             return await self._repeat(make, call, loss)
 
+    async def _outwait_lag(self, make: Make, call: Call[list[Key]]) -> list[Key]:
+        """The standard does not say how soon the slave's KME has a key. qkdnet's has it at once."""
+        deadline, pause = time.monotonic() + self._lag_seconds, _PAUSE_SECONDS / 5
+        while True:
+            try:
+                return list(await make(call))
+            except (BadRequest, KeysUnavailable) as refusal:
+                if is_final(refusal) or time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, 2 * _PAUSE_SECONDS)
+
     async def _learn(self, make: Make, master: str) -> KeyServiceError | None:
         if master not in self._allows_repeats and self._repeat_seconds:
             try:
                 self._allows_repeats[master] = await make(calls.allows_repeats(master))
             except KeyServiceError as error:
+                if isinstance(error, BadRequest | NotAuthorised) and not error.code:
+                    self._allows_repeats[master] = False  # it gives its status only to a master
                 return error
         return None
 

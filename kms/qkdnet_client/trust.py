@@ -8,18 +8,23 @@ from typing import Any
 from qkdnet_client import errors
 from qkdnet_client.connection import FilePath
 from qkdnet_service.files import edition_of
+from qkdnet_service.tls.certificates import certificate_pem
+from qkdnet_service.tls.files import read_certificates, read_key_pair
 
 
 class Trust:
     def __init__(
         self,
         cert: FilePath,
-        key: FilePath,
+        key: FilePath | None,
         ca: FilePath,
         crl: FilePath | None,
         kme_name: str | None,
+        password: str | bytes | None,
     ) -> None:
-        self._cert, self._key, self._ca = (Path(file).absolute() for file in (cert, key, ca))
+        self._cert, self._ca = Path(cert).absolute(), Path(ca).absolute()
+        self._key = Path(key).absolute() if key and Path(key).absolute() != self._cert else None
+        self._password = password.encode() if isinstance(password, str) else password
         beside_ca = self._ca.with_name(f"{self._ca.stem}.crl.pem")
         self._crl = Path(crl).absolute() if crl else beside_ca if beside_ca.exists() else None
         self._kme_name = kme_name
@@ -40,12 +45,13 @@ class Trust:
 
     def _load(self) -> tuple[tuple[int, int] | None, ssl.SSLContext]:
         context, edition = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), None
+        authorities = "".join(map(certificate_pem, read_certificates(self._ca)))
         try:
-            context.load_verify_locations(self._ca)
-            context.load_cert_chain(self._cert, self._key)
-        except OSError as error:
-            files = f"{self._ca}, {self._cert} or {self._key}"
-            raise OSError(f"{files} cannot be used: {error}") from error
+            context.load_verify_locations(cadata=authorities)
+            read_key_pair(self._cert, self._key, self._password).load_into(context)
+        except ssl.SSLError as error:
+            raise OSError(f"{self._cert} cannot be used: OpenSSL says {error.reason}") from error
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA need not be a root
         if self._crl:
             trusted = context.cert_store_stats()["x509"]
             try:

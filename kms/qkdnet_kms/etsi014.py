@@ -44,25 +44,32 @@ def etsi014_router(kme: Kme) -> APIRouter:
 
     keys: dict[str, Any] = {"response_model": formats.KeyContainer}
 
-    @router.get("/{slave_SAE_ID}/status")
+    # An SAE ID may have a slash, and the server has undone its escape by now.
+    @router.get("/{slave_SAE_ID:path}/status")
     async def get_status(slave_SAE_ID: str, request: Request) -> formats.Status:
         master = await local_sae(request)
-        home = kme.home_of(slave_SAE_ID, master)
-        stock, most = (bits // formats.DEFAULT_KEY_BITS for bits in kme.stock_bits(home))
+        with as_refusals():
+            looks_empty = await kme.answer_status(master)
+        home, settings = kme.home_of(slave_SAE_ID, master), kme.settings_for(master)
+        stock, most = (bits // settings.usual_key_size for bits in kme.stock_bits(home))
         return formats.Status(
-            source_KME_ID=kme.node,
-            target_KME_ID=home,
+            source_KME_ID=kme.id_of(kme.node),
+            target_KME_ID=kme.id_of(home),
             master_SAE_ID=master,
             slave_SAE_ID=slave_SAE_ID,
-            stored_key_count=min(most, stock),
+            key_size=settings.usual_key_size,
+            stored_key_count=0 if looks_empty else min(most, stock),
             max_key_count=most,
+            max_key_per_request=settings.max_key_per_request,
+            max_key_size=settings.max_key_size,
+            min_key_size=settings.min_key_size,
             status_extension=formats.StatusExtension(
                 qkdnet_idempotency_key_seconds=REPEAT_SECONDS,
                 qkdnet_relays_may_read=kme.may_expose(home),
             ),
         )
 
-    @router.get("/{slave_SAE_ID}/enc_keys", openapi_extra=query_of(formats.KeyQuery), **keys)
+    @router.get("/{slave_SAE_ID:path}/enc_keys", openapi_extra=query_of(formats.KeyQuery), **keys)
     @direct
     async def get_key(slave_SAE_ID: str, request: Request) -> Response:
         master, query = await local_sae(request), _read_query(request, formats.KeyQuery)
@@ -70,7 +77,7 @@ def etsi014_router(kme: Kme) -> APIRouter:
             return _container(await kme.issue(master, slave_SAE_ID, *_amount(query)))
 
     @router.post(
-        "/{slave_SAE_ID}/enc_keys",
+        "/{slave_SAE_ID:path}/enc_keys",
         openapi_extra=json_body(formats.KeyRequest, required=False),
         **keys,
     )
@@ -85,7 +92,9 @@ def etsi014_router(kme: Kme) -> APIRouter:
             return _container(await kme.issue(master, slave_SAE_ID, *_amount(wanted)))
 
     @router.get(
-        "/{master_SAE_ID}/dec_keys", openapi_extra=_repeatable(query_of(formats.KeyIdQuery)), **keys
+        "/{master_SAE_ID:path}/dec_keys",
+        openapi_extra=_repeatable(query_of(formats.KeyIdQuery)),
+        **keys,
     )
     @direct
     async def get_key_with_id(master_SAE_ID: str, request: Request) -> Response:
@@ -97,7 +106,9 @@ def etsi014_router(kme: Kme) -> APIRouter:
             )
 
     @router.post(
-        "/{master_SAE_ID}/dec_keys", openapi_extra=_repeatable(json_body(formats.KeyIdList)), **keys
+        "/{master_SAE_ID:path}/dec_keys",
+        openapi_extra=_repeatable(json_body(formats.KeyIdList)),
+        **keys,
     )
     @direct
     async def post_key_ids(master_SAE_ID: str, request: Request) -> Response:
@@ -154,10 +165,8 @@ def _read_query(request: Request, model: type[Query]) -> Query:
         raise invalid(error) from None
 
 
-def _amount(request: formats.KeyRequest | formats.KeyQuery) -> tuple[int, int]:
-    number = 1 if request.number is None else request.number
-    size = formats.DEFAULT_KEY_BITS if request.size is None else request.size
-    return number, size
+def _amount(request: formats.KeyRequest | formats.KeyQuery) -> tuple[int, int | None]:
+    return 1 if request.number is None else request.number, request.size
 
 
 def _refuse_the_unsupported(request: formats.KeyRequest) -> None:

@@ -6,9 +6,8 @@ from pydantic import BaseModel, Field, StrictInt
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
+from qkdnet_core.settings.model.kme import DEFAULT_KEY_BITS, MAX_KEYS_PER_REQUEST
 
-DEFAULT_KEY_BITS = 256
-MAX_KEYS_PER_REQUEST = 1024
 MAX_IDEMPOTENCY_KEY_LENGTH = 255
 
 # For OpenAPI alone: `Kme.issue` checks these, and answers in the standard's words.
@@ -17,7 +16,7 @@ NUMBER: dict[str, Any] = {
     "json_schema_extra": {"minimum": 1, "maximum": MAX_KEYS_PER_REQUEST},
 }
 SIZE: dict[str, Any] = {
-    "description": f"Bits per key; {DEFAULT_KEY_BITS} by default.",
+    "description": f"Bits per key; {DEFAULT_KEY_BITS} unless the status says otherwise.",
     "json_schema_extra": {"minimum": MIN_KEY_BITS, "maximum": MAX_KEY_BITS, "multipleOf": 8},
 }
 
@@ -38,12 +37,12 @@ class Status(BaseModel):
     target_KME_ID: str
     master_SAE_ID: str
     slave_SAE_ID: str
-    key_size: int = DEFAULT_KEY_BITS
+    key_size: int
     stored_key_count: int
     max_key_count: int
-    max_key_per_request: int = MAX_KEYS_PER_REQUEST
-    max_key_size: int = MAX_KEY_BITS
-    min_key_size: int = MIN_KEY_BITS
+    max_key_per_request: int
+    max_key_size: int
+    min_key_size: int
     max_SAE_ID_count: int = 0
     status_extension: StatusExtension
 

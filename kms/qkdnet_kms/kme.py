@@ -1,15 +1,18 @@
 """What every delivery API does: find the pool of two SAEs, and issue or fetch from it."""
 
+import asyncio
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from qkdnet_core.auth.trust import Revocations
 from qkdnet_core.errors import CodedError
-from qkdnet_core.settings.model.demand import MAX_KEY_BITS, MIN_KEY_BITS
-from qkdnet_kms import etsi014_formats as formats
+from qkdnet_core.settings.fields import DEMONSTRATION_PREFIX
+from qkdnet_core.settings.model.kme import DEFAULT_KEY_BITS, KmeSettings
 from qkdnet_kms.errors import Backlog, Revoked, Shortage, UnknownSae
+from qkdnet_kms.faults import Faults
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.metrics import DRAW_SECONDS, FETCH_SECONDS, KEYS_SERVED
 from qkdnet_kms.pairs import Pairs
@@ -18,8 +21,10 @@ from qkdnet_kms.sources import KeySource
 from qkdnet_service.config import Homes
 from qkdnet_service.control import SaeCounts
 from qkdnet_service.errors import InvalidRequest
+from qkdnet_service.faults import KeyCall
 from qkdnet_service.runtime import Runtime
-from qkdnet_service.tls.identity import DEMONSTRATION_PREFIX
+
+_UNLIMITED = KmeSettings()
 
 
 class Members(Protocol):
@@ -27,7 +32,7 @@ class Members(Protocol):
     revocations: Revocations
 
 
-@dataclass(frozen=True)
+@dataclass
 class Kme:
     """A node's key management entity. It tries the `sources` towards a node in their order."""
 
@@ -38,6 +43,24 @@ class Kme:
     quotas: Quotas
     runtime: Runtime
     counts: defaultdict[str, SaeCounts] = field(default_factory=lambda: defaultdict(SaeCounts))
+    settings: KmeSettings = _UNLIMITED
+    ids: Mapping[str, str] = field(default_factory=dict)  # of the nodes that have one of their own
+
+    def __post_init__(self) -> None:
+        self.faults = Faults(self.runtime.randomness)
+
+    def id_of(self, node: str) -> str:
+        return self.ids.get(node, node)
+
+    def settings_for(self, sae: str) -> KmeSettings:
+        """The dashboard and the experiments measure the link, and not a vendor's limits."""
+        return _UNLIMITED if sae.startswith(DEMONSTRATION_PREFIX) else self.settings
+
+    async def answer_status(self, sae: str) -> bool:
+        """Takes as long as this KME does, and says whether its pools are to look empty."""
+        if delay_ms := self.settings_for(sae).delay_ms:
+            await asyncio.sleep(delay_ms / 1000)
+        return await self.faults.meet_status(sae)
 
     def home_of(self, other_sae: str, own_sae: str, *, may_have_left: bool = False) -> str:
         homes = self.members.homes
@@ -61,39 +84,66 @@ class Kme:
         """What one request can have now, and the most that there can be."""
         sources, most = self.sources(node), 0
         for source in sources:
-            on_demand = source.bits_on_demand() if most < formats.DEFAULT_KEY_BITS else None
+            on_demand = source.bits_on_demand() if most < DEFAULT_KEY_BITS else None
             most = max(most, source.stocked_bits() + (on_demand or 0))
         return most, sources[0].capacity_bits
 
-    async def issue(self, master: str, slave: str, number: int, size: int) -> list[ServedKey]:
+    async def issue(
+        self, master: str, slave: str, number: int, size: int | None
+    ) -> list[ServedKey]:
         counts, asked_at = self.counts[master], self.runtime.monotonic()
+        draw = functools.partial(self._draw, master, slave, number, size)
         try:
-            home = self.home_of(slave, master)
-            _check_amount(number, size)
-            with self.quotas.spending(master, number * size, asked_at):
-                keys = await self._issue(home, master, slave, number, size // 8)
+            return await self._answer("enc_keys", master, draw)
         except CodedError:
             counts.draws_refused += 1
             raise
         finally:
             DRAW_SECONDS.observe(self.runtime.monotonic() - asked_at)
-        counts.keys_issued += len(keys)
-        KEYS_SERVED.labels(home, "enc_keys").inc(len(keys))
-        return keys
 
     async def fetch(
         self, master: str, slave: str, key_ids: list[str], idempotency_key: str | None = None
     ) -> list[ServedKey]:
         counts, asked_at = self.counts[slave], self.runtime.monotonic()
+        fetch = functools.partial(self._fetch, master, slave, key_ids, idempotency_key)
         try:
-            home = self.home_of(master, slave, may_have_left=True)
-            keys = await self._claim(home, master, slave, key_ids, idempotency_key)
+            return await self._answer("dec_keys", slave, fetch)
         except CodedError:
             counts.fetches_refused += 1
             raise
         finally:
             FETCH_SECONDS.observe(self.runtime.monotonic() - asked_at)
-        counts.keys_fetched += len(keys)
+
+    async def _answer(
+        self, call: KeyCall, sae: str, carry_out: Callable[[], Awaitable[list[ServedKey]]]
+    ) -> list[ServedKey]:
+        if delay_ms := self.settings_for(sae).delay_ms:
+            await asyncio.sleep(delay_ms / 1000)
+        return await (
+            self.faults.meet(call, sae, carry_out) if self.faults.standing else carry_out()
+        )
+
+    async def _draw(
+        self, master: str, slave: str, number: int, size: int | None
+    ) -> list[ServedKey]:
+        home, settings = self.home_of(slave, master), self.settings_for(master)
+        usual = settings.usual_key_size
+        size = usual if size is None else size
+        _check_amount(settings, number, size)
+        with self.quotas.spending(master, number * size, self.runtime.monotonic(), usual):
+            keys = await self._issue(home, master, slave, number, size // 8)
+        self.counts[master].keys_issued += len(keys)
+        KEYS_SERVED.labels(home, "enc_keys").inc(len(keys))
+        return keys
+
+    async def _fetch(
+        self, master: str, slave: str, key_ids: list[str], idempotency_key: str | None
+    ) -> list[ServedKey]:
+        home = self.home_of(master, slave, may_have_left=True)
+        if len(key_ids) > (most := self.settings_for(slave).max_key_per_request):
+            raise InvalidRequest(f"key_IDs shall have from 1 to {most} entries")
+        keys = await self._claim(home, master, slave, key_ids, idempotency_key)
+        self.counts[slave].keys_fetched += len(keys)
         KEYS_SERVED.labels(home, "dec_keys").inc(len(keys))
         return keys
 
@@ -128,11 +178,10 @@ def _may_serve(source: KeySource, bits: int) -> bool:
     return source.stocked_bits() >= bits or source.bits_on_demand() is not None
 
 
-def _check_amount(number: int, size: int) -> None:
-    if not 1 <= number <= formats.MAX_KEYS_PER_REQUEST:
-        raise InvalidRequest(f"number shall be from 1 to {formats.MAX_KEYS_PER_REQUEST}")
+def _check_amount(settings: KmeSettings, number: int, size: int) -> None:
+    if not 1 <= number <= settings.max_key_per_request:
+        raise InvalidRequest(f"number shall be from 1 to {settings.max_key_per_request}")
     if size % 8:
         raise InvalidRequest("size shall be a multiple of 8")
-    if not MIN_KEY_BITS <= size <= MAX_KEY_BITS:
-        limits = f"{MIN_KEY_BITS} to {MAX_KEY_BITS}"
-        raise InvalidRequest(f"size is in bits, and shall be from {limits}")
+    if not settings.issues(size):
+        raise InvalidRequest(f"size is in bits, and shall be {settings.sizes}")

@@ -9,6 +9,9 @@ from qkdnet_kms.pool import Pool
 from qkdnet_service.control import SaeCounts
 
 KEYS_SERVED = Counter("qkdnet_keys_served", "Keys handed to applications.", ["peer", "call"])
+FAULTS_INJECTED = Counter(
+    "qkdnet_faults_injected", "Calls that met a fault that was ordered.", ["call", "answer"]
+)
 _REQUEST_SECONDS = Histogram(
     "qkdnet_key_request_seconds",
     "From a key request's arrival to its keys or its refusal.",

@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from qkdnet_core.settings.model.kme import DEFAULT_KEY_BITS
 from qkdnet_kms.errors import OverQuota
-from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS
 
 
-def largest_request_bits(quota_bps: float) -> float:
-    return max(quota_bps, DEFAULT_KEY_BITS)
+def largest_request_bits(quota_bps: float, usual_key_bits: int) -> float:
+    return max(quota_bps, usual_key_bits, DEFAULT_KEY_BITS)
 
 
 class Quotas:
@@ -27,12 +27,12 @@ class Quotas:
         self._rates = rates
 
     @contextlib.contextmanager
-    def spending(self, sae: str, bits: int, now: float) -> Iterator[None]:
+    def spending(self, sae: str, bits: int, now: float, usual_key_bits: int = 0) -> Iterator[None]:
         """A request that is refused inside the block costs no quota."""
         if not (rate := self._rates.get(sae)):
             yield
             return
-        bucket = largest_request_bits(rate)
+        bucket = largest_request_bits(rate, usual_key_bits)
         quota = f"the quota of '{sae}', {rate:g} bits a second"
         if bits > bucket:
             raise OverQuota(f"{bits} bits at once are over {quota}; ask for fewer")

@@ -4,9 +4,15 @@ import contextlib
 import math
 from collections.abc import Iterator
 
+from fastapi.responses import JSONResponse
+
 from qkdnet_kms.errors import NotYours, OverQuota, Shortage, TooLarge, UnknownKey
+from qkdnet_kms.faults import Injected
 from qkdnet_kms.stores import StoreUnavailable
-from qkdnet_service.web import Refusal
+from qkdnet_service.errors import FAULT_HEADER
+from qkdnet_service.web import Ending, NoAnswer, Refusal
+
+_ENDINGS: dict[int | str, Ending] = {"hang": "hang", "reset": "reset", "lost-reply": "close"}
 
 
 @contextlib.contextmanager
@@ -27,6 +33,28 @@ def as_refusals() -> Iterator[None]:
     except StoreUnavailable as error:
         details = [{"cause": str(error)}]
         raise Refusal(503, "key data access error", details, _retry(1), error.code) from None
+    except Injected as fault:
+        raise _shown(fault) from None
+
+
+class _Malformed(Refusal):
+    def response(self) -> JSONResponse:
+        response = super().response()
+        response.body = b'{"keys": [{"key_ID": "'
+        response.headers["Content-Length"] = str(len(response.body))
+        return response
+
+
+def _shown(fault: Injected) -> Refusal:
+    outcome, message, mark = fault.outcome, str(fault), {FAULT_HEADER: str(fault.outcome)}
+    if outcome in _ENDINGS:
+        return NoAnswer(_ENDINGS[outcome], message, mark, fault.code)
+    if outcome == "malformed":
+        return _Malformed(200, message, None, mark, fault.code)
+    if outcome == "empty-pool":
+        return Refusal(503, message, None, mark | _retry(1), Shortage.code)
+    retry = _retry(1 if outcome in (429, 503) else None)
+    return Refusal(int(outcome), message, None, mark | retry, fault.code)
 
 
 def _retry(seconds: float | None) -> dict[str, str]:

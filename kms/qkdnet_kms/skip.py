@@ -8,13 +8,14 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from pydantic import BaseModel
 
 from qkdnet_core.settings.model.demand import MAX_KEY_BITS
-from qkdnet_kms.etsi014_formats import DEFAULT_KEY_BITS, SIZE
+from qkdnet_core.settings.model.kme import DEFAULT_KEY_BITS
+from qkdnet_kms.etsi014_formats import SIZE
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.kme import Kme
 from qkdnet_kms.refusals import as_refusals
 from qkdnet_service.web import Error, Refusal, caller
 
-Remote = Annotated[str, Query(alias="remoteSystemID", description="The other node's name.")]
+Remote = Annotated[str, Query(alias="remoteSystemID", description="The other node's KME ID.")]
 _KEY_ID = "^[0-9a-fA-F]{32}$"
 KeyId = Annotated[str, Path(json_schema_extra={"pattern": _KEY_ID})]
 
@@ -55,10 +56,14 @@ def skip_router(kme: Kme) -> APIRouter:
             raise Refusal(400, "a parameter is given twice")
         response.headers["Cache-Control"] = "no-store"
 
-    def sae_at(node: str) -> str:
-        if node == kme.node or node not in kme.members.homes.skip_saes:
-            raise Refusal(400, f"remoteSystemID '{node[:80]}' is not one of /capabilities")
-        return kme.members.homes.skip_saes[node]
+    def remote_saes() -> dict[str, str]:
+        saes = kme.members.homes.skip_saes.items()
+        return {kme.id_of(node): sae for node, sae in saes if node != kme.node}
+
+    def sae_at(system: str) -> str:
+        if not (sae := remote_saes().get(system)):
+            raise Refusal(400, f"remoteSystemID '{system[:80]}' is not one of /capabilities")
+        return sae
 
     router = APIRouter(
         tags=["SKIP"],
@@ -68,17 +73,19 @@ def skip_router(kme: Kme) -> APIRouter:
 
     @router.get("/capabilities")
     async def skip_capabilities() -> Capabilities:
+        with as_refusals():
+            await kme.answer_status(kme.members.homes.skip_saes[kme.node])
         return Capabilities(
             entropy=True,
             key=True,
             algorithm="QKD (emulated)",
-            localSystemID=kme.node,
-            remoteSystemID=[node for node in kme.members.homes.skip_saes if node != kme.node],
+            localSystemID=kme.id_of(kme.node),
+            remoteSystemID=[*remote_saes()],
         )
 
     @router.get("/key")
     async def skip_new_key(
-        remote: Remote, size: Annotated[int, Query(**SIZE)] = DEFAULT_KEY_BITS
+        remote: Remote, size: Annotated[int | None, Query(**SIZE)] = None
     ) -> SkipKey:
         with as_refusals():
             (key,) = await kme.issue(kme.members.homes.skip_saes[kme.node], sae_at(remote), 1, size)

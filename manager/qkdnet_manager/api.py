@@ -25,7 +25,9 @@ from qkdnet_manager.metrics import link_metrics
 from qkdnet_manager.nodes import Nodes
 from qkdnet_manager.token import Token
 from qkdnet_service.control import Exchange, Outage
+from qkdnet_service.faults import Fault
 from qkdnet_service.metrics import serve_metrics
+from qkdnet_service.refusal_log import RefusalRecord
 from qkdnet_service.web import Error, Refusal, create_app, invalid, json_body, read_json
 
 _STATIC = Path(__file__).parent / "static"
@@ -134,6 +136,32 @@ def manager_app(
     )
     async def kill_node(name: str, request: Request) -> None:
         await nodes.kill(name, await read_json(request, Outage))
+
+    @api.post("/nodes/{name}/faults", openapi_extra=json_body(Fault, required=False))
+    async def add_fault(name: str, request: Request) -> dict[str, Any]:
+        """Makes the node answer its applications wrongly."""
+        return await nodes.add_fault(name, await read_json(request, Fault))
+
+    @api.get("/nodes/{name}/faults")
+    async def list_faults(name: str) -> list[dict[str, Any]]:
+        return await nodes.faults(name)
+
+    @api.delete("/nodes/{name}/faults", status_code=204)
+    async def clear_faults(name: str) -> None:
+        await nodes.find(name).clear_faults(None)
+
+    @api.delete("/nodes/{name}/faults/{fault_id}", status_code=204)
+    async def clear_fault(name: str, fault_id: str) -> None:
+        await nodes.find(name).clear_faults(fault_id)
+
+    @api.get("/nodes/{name}/refusals")
+    async def list_refusals_at_node(name: str) -> list[RefusalRecord]:
+        """The latest connections and requests that the node has refused, the newest first."""
+        return await nodes.refusals(name)
+
+    @api.get("/refusals")
+    async def list_refusals() -> list[dict[str, Any]]:
+        return nodes.latest_refusals()
 
     @api.get("/pending")
     async def list_pending() -> list[dict[str, Any]]:

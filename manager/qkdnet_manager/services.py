@@ -17,6 +17,7 @@ from qkdnet_service.control import KeyPositions, Outage, Poll, RoundOrder, Servi
 from qkdnet_service.database import DamagedFile
 from qkdnet_service.description import Description
 from qkdnet_service.errors import CallFailed, ServerRevoked
+from qkdnet_service.faults import Fault, StandingFault
 from qkdnet_service.tls.identity import Identity
 from qkdnet_service.waiting import wait_for_event
 
@@ -124,6 +125,17 @@ class WatchedService:
     async def kill(self, outage: Outage) -> None:
         path = ("control", "outage")
         await self._client.call("POST", path, outage.model_dump_json(), seconds=_CALL_SECONDS)
+
+    async def add_fault(self, fault: Fault) -> StandingFault:
+        order = fault.model_dump_json(exclude_unset=True)
+        reply = await self._client.call("POST", ("control", "faults"), order, seconds=_CALL_SECONDS)
+        await self.refresh()
+        return StandingFault.model_validate_json(reply.content)
+
+    async def clear_faults(self, only: str | None) -> None:
+        path = ("control", "faults", *filter(None, [only]))
+        await self._client.call("DELETE", path, seconds=_CALL_SECONDS)
+        await self.refresh()
 
     async def grant(self, link_id: str, exchange: RoundOrder) -> None:
         path = ("control", "links", link_id, "grant")

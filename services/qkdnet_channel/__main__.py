@@ -9,6 +9,7 @@ from qkdnet_channel.channel import Channel
 from qkdnet_service.config import ChannelConfig, ServiceFolder
 from qkdnet_service.host import HOST
 from qkdnet_service.serving import Listener, run_service, serve
+from qkdnet_service.tls.gates import CertificateGate
 from qkdnet_service.tls.revocations import revocations_in, stop_when_renewed
 
 
@@ -17,7 +18,10 @@ async def start(folder: ServiceFolder) -> None:
     config = ChannelConfig.load(folder.config)
     app = channel_app(Channel(folder, HOST))
     app.state.revocations = lambda: revocations_in(folder)
-    await serve([Listener(app, config.host, config.port, folder)], [stop_when_renewed(folder)])
+    await serve(
+        [Listener(app, config.host, config.port, CertificateGate(folder))],
+        [stop_when_renewed(folder)],
+    )
 
 
 run_service("channel", start)

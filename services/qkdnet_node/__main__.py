@@ -8,7 +8,7 @@ import logging
 from qkdnet_kms.stores import Store, StoreUnavailable
 from qkdnet_kms.stores.sqlite import SqliteStore, delete_store
 from qkdnet_node.api.classical import classical_app
-from qkdnet_node.api.secure import secure_app
+from qkdnet_node.api.secure import secure_app, skip_app
 from qkdnet_node.node import Node
 from qkdnet_node.outage import wait_for_outage_to_end
 from qkdnet_node.workers.supervision import keep_worker
@@ -16,6 +16,7 @@ from qkdnet_service.config import NodeConfig, ServiceFolder, StateError
 from qkdnet_service.host import HOST
 from qkdnet_service.logs import start_logging
 from qkdnet_service.serving import Listener, run_service, serve
+from qkdnet_service.tls.gates import CertificateGate, PreSharedKeyGate
 
 
 async def open_store(folder: ServiceFolder, redis_url: str | None) -> Store:
@@ -46,12 +47,15 @@ async def start(folder: ServiceFolder) -> None:
         folder.reset_request.exists() or store.was_replaced()
     ):
         raise StateError("the pools must be reset before any key is served, and the store is away")
-    app = secure_app(node)
+    app, gate = secure_app(node), CertificateGate(folder, config.tls)
+    listeners = [
+        Listener(app, config.host, config.port, gate, is_shared=config.workers > 1),
+        Listener(classical_app(node.receiving), config.classical_host, config.classical_port),
+    ]
+    if port := config.skip_psk_port:
+        listeners.append(Listener(skip_app(node), config.host, port, PreSharedKeyGate(folder)))
     await serve(
-        [
-            Listener(app, config.host, config.port, folder, is_shared=config.workers > 1),
-            Listener(classical_app(node.receiving), config.classical_host, config.classical_port),
-        ],
+        listeners,
         background=[
             *(keep_worker(app, folder) for _ in range(config.workers - 1)),
             *node.background_work(),

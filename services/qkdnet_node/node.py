@@ -28,6 +28,7 @@ from qkdnet_node.mesh.relays import Relays, RelaySource
 from qkdnet_service.config import NodeConfig, NodeKeys, Peer, ServiceFolder, StateError
 from qkdnet_service.control import Poll, ServiceReport
 from qkdnet_service.description import Description, fingerprint
+from qkdnet_service.refusal_log import REFUSALS
 from qkdnet_service.runtime import Runtime
 from qkdnet_service.tasks import NamedTasks, Work
 from qkdnet_service.tls.identity import CHANNEL, Identity
@@ -60,6 +61,7 @@ class Node:
         self.kme = Kme(
             self.name, pairs, directory, self._sources, Quotas(config.quota_bps), runtime
         )
+        self.kme.settings, self.kme.ids = config.kme, config.kme_ids
         self.maintenance = Maintenance(
             folder, config, keys, store, pairs, directory, runtime, self.relays.announce_reset
         )
@@ -78,7 +80,7 @@ class Node:
         self._run(description)
 
     def follow_folder(self) -> None:
-        """Takes up new SAEs, quotas and peers. Some changes need a new start."""
+        """Takes up new SAEs, limits and peers. Some changes need a new start."""
         try:
             if (
                 self._must_restart
@@ -97,6 +99,7 @@ class Node:
             return
         earlier, self._config, self._provisioning = self._config.peers, config, digest
         self.kme.quotas.change(config.quota_bps)
+        self.kme.settings, self.kme.ids = config.kme, config.kme_ids
         for source in list(self.links.values()):
             if config.peers.get(source.peer) != earlier[source.peer]:
                 self._remove(source)
@@ -117,6 +120,8 @@ class Node:
             routes=self.relays.routes(),
             records=self._outbox.collect(poll.stored_rounds),
             trouble=self.maintenance.problem or self._outbox.damage or self._link_problem,
+            faults=self.kme.faults.standing,
+            refusals=REFUSALS.latest(),
         )
 
     def background_work(self) -> list[Work]:

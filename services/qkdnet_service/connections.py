@@ -3,17 +3,17 @@
 import asyncio
 import functools
 import json
-import math
-import ssl
 import time
+import weakref
 from email.utils import formatdate
 from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection, address_of
-from qkdnet_service.tls.identity import Identity, generation_of
-from qkdnet_service.web import Refusal
+from qkdnet_service.refusal_log import REFUSALS, Refused
+from qkdnet_service.tls.identity import Credential, Identity
+from qkdnet_service.web import Ending, Refusal
 
 # docs/limits.md lists these.
 _MOST_HEAD_BYTES = 32 << 10
@@ -22,6 +22,7 @@ _MOST_PIPELINED = 1000
 _REQUEST_SECONDS = 60.0  # to arrive; the answer may take longer
 IDLE_SECONDS = 75  # outlasts clients' idle limits, so they are the ones to close
 _CLOSING_SECONDS = 5.0
+_HANG_SECONDS = 600.0
 _LINGER_SECONDS = 1.0  # for a refusal to reach a client that is still sending
 
 _LONG_HEAD = f"the URL and headers are over {_MOST_HEAD_BYTES} bytes"
@@ -57,19 +58,20 @@ class Connection(HttpToolsProtocol):
         self._limit, self._admitted = arriving, admitted
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        certificate = transport.get_extra_info("peercert") or {}
-        identity = Identity.from_peer_certificate(certificate)
-        generation = generation_of(int(certificate.get("serialNumber", "0"), 16))
-        client, self._expires = address_of(transport), math.inf
-        if certificate:
-            self._expires = ssl.cert_time_to_seconds(certificate["notAfter"])
+        credential: Credential | None = transport.get_extra_info("credential")
+        identity, generation, self._expires = credential or Credential(Identity("", ""), 0)
+        client = address = address_of(transport)
+        if credential:
             # The thief of a revoked one must not take its successor's share.
             client, self._limit = f"{'/'.join(identity)}, generation {generation}", self._admitted
         self.app_state = self.app_state | {
             "identity": identity,
             "generation": generation,
             "client": client,
+            "address": address,
+            "connection": weakref.proxy(self),  # the collector seldom runs
         }
+        self._hangs = False
         self._head_bytes = 0  # and any others between two parts of a body, such as trailers
         self._unwanted_bytes = 0
         self._complaint = "the request is not valid HTTP/1.1"
@@ -88,7 +90,7 @@ class Connection(HttpToolsProtocol):
     def eof_received(self) -> bool:  # type: ignore[override]
         """Over TLS an answer may hold key, so a client that has only stopped sending gets it."""
         cycle = self.cycle
-        if self.scheme != "https" or not cycle or cycle.response_complete:
+        if self.scheme != "https" or not cycle or cycle.response_complete or self._hangs:
             return False
         cycle.keep_alive = False
         return bool(self.pipeline) or not cycle.more_body
@@ -137,9 +139,21 @@ class Connection(HttpToolsProtocol):
             self._cut_off_soon()
         super().on_response_complete()
 
+    def end_unanswered(self, how: Ending) -> None:
+        if how == "reset":
+            self.transport.reset()  # type: ignore[attr-defined]
+        elif how == "close":
+            self.transport.close()
+        else:
+            self._hangs = True
+            self._watch.cancel()
+            self._watch = self.loop.call_later(_HANG_SECONDS, self.transport.abort)
+
     def send_400_response(self, msg: str = "") -> None:
         """As JSON, like every other refusal."""
         if not self.transport.is_closing():
+            role, name = self.app_state["identity"]
+            REFUSALS.note(Refused(self.app_state["address"], self._complaint, role, name or None))
             body = json.dumps({"message": self._complaint}).encode()
             self.transport.write(
                 b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\n"

@@ -11,6 +11,8 @@ from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_core.settings.fields import MethodName, Real, Settings, Whole
 from qkdnet_core.settings.thousands_points import beyond_doubt
 from qkdnet_service.description import Description
+from qkdnet_service.faults import StandingFault
+from qkdnet_service.refusal_log import RefusalRecord
 
 LinkState = Literal[
     "starting", "running", "idle", "no-key", "no-signal", "aborted", "reserve-dry", "unreachable"
@@ -108,6 +110,8 @@ class ServiceReport(BaseModel):
     routes: dict[str, RouteStatus] = {}
     records: list[RoundRecord] = []
     trouble: str | None = None
+    faults: list[StandingFault] = []
+    refusals: list[RefusalRecord] = []  # the newest first
 
 
 class Exchange(Settings):

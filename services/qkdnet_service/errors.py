@@ -7,6 +7,7 @@ from qkdnet_core.errors import CodedError, LocalError, RemoteError
 
 T = TypeVar("T")
 CODE_HEADER = "Qkdnet-Error"  # an answer's body is for people, and some APIs fix its form
+FAULT_HEADER = "Qkdnet-Fault"  # marks an answer as an injected fault
 
 
 class InvalidRequest(RemoteError):

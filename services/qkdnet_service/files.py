@@ -49,6 +49,21 @@ def locked(folder: Path) -> contextlib.AbstractContextManager[object]:
     return FileLock(folder / ".lock", mode=0o600, preserve_lock_file=True, on_acquired=give_away)
 
 
+@contextlib.contextmanager
+def held_alone(path: Path, complaint: str) -> Iterator[None]:
+    """Refuses at once if another process holds it."""
+    from filelock import FileLock, Timeout
+
+    with naming(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = FileLock(f"{path}.lock", mode=0o600, preserve_lock_file=True).acquire(timeout=1)
+    except Timeout:
+        raise OSError(f"{complaint}; it holds {path}") from None
+    with held:
+        yield
+
+
 def edition_of(path: Path) -> tuple[int, int]:
     """It changes when the file does, and is much cheaper than reading it."""
     status = path.stat()

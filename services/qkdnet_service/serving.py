@@ -10,7 +10,6 @@ import os
 import platform
 import signal
 import socket
-import ssl
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from qkdnet_service.parent_process import exit_with_stdin
 from qkdnet_service.sockets import listening_socket
 from qkdnet_service.tasks import Work
 from qkdnet_service.tls.connection import TlsConnection
+from qkdnet_service.tls.gates import Gate
 from qkdnet_service.web.overload import ShareRequests
 
 _MOST_CONNECTIONS_EACH = 900  # docs/limits.md lists what follows from it
@@ -38,12 +38,12 @@ _MOST_CONNECTIONS_EACH = 900  # docs/limits.md lists what follows from it
 
 @dataclass(frozen=True)
 class Listener:
-    """With a folder, it demands a client certificate from the network's authority."""
+    """Without `tls` it speaks plain HTTP."""
 
     app: ASGIApp
     host: str
     port: int
-    tls: ServiceFolder | None = None
+    tls: Gate | None = None
     is_shared: bool = False  # with other processes, among which the system spreads the connections
 
     def sockets(self) -> list[socket.socket] | None:
@@ -124,13 +124,12 @@ def _keep_freed_memory() -> None:
 
 
 def _configure(listener: Listener, connections_each: int) -> uvicorn.Config:
-    tls = _server_context(listener.tls) if listener.tls else None
     arriving = ConnectionLimit("connections that have not said who they are", connections_each)
     admitted = ConnectionLimit("open connections", 2 * connections_each, connections_each)
 
     def connect(**arguments: Any) -> asyncio.Protocol:
         http = Connection(arriving, admitted, **arguments)
-        return TlsConnection(tls, http, arriving) if tls else http
+        return TlsConnection(listener.tls.handshake(), http, arriving) if listener.tls else http
 
     return uvicorn.Config(
         ShareRequests(listener.app),
@@ -148,11 +147,3 @@ def _configure(listener: Listener, connections_each: int) -> uvicorn.Config:
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=1,
     )
-
-
-def _server_context(folder: ServiceFolder) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.minimum_version = ssl.TLSVersion.TLSv1_2
-    context.verify_mode = ssl.CERT_REQUIRED
-    folder.load_certificates(context)
-    return context

@@ -32,7 +32,8 @@ def read_settings(path: str | os.PathLike[str]) -> SettingsFile:
         content = _start_of(Path(path))
     except OSError as error:
         raise SettingsError(f"{path}: cannot be read: {error.strerror}") from None
-    return SettingsFile(content, str(path), read_beside)
+    folder = Path(path).parent.absolute()
+    return SettingsFile(content, str(path), read_beside, lambda name: str(folder / name))
 
 
 def _start_of(path: Path) -> bytes:

@@ -14,12 +14,12 @@ from qkdnet_apps.qds import scheme
 from qkdnet_apps.qds.documents import MOST_BATCH_BYTES, Offer, Swap, keys_needed
 from qkdnet_apps.qds.errors import Refused
 from qkdnet_apps.qds.keyring import Batch, Keyring, Slot
-from qkdnet_client import KeyClient, KeysUnavailable, Status
+from qkdnet_apps.qds.qkd_keys import KeysWith
+from qkdnet_client import KeyClient
 from qkdnet_core.auth.methods import statement
 from qkdnet_core.wire import Malformed, decode
 from qkdnet_service.config import StateError
 
-_KEY_BITS = 8 * scheme.QKD_KEY_BYTES
 _NONCE = bytes(12)  # each key seals once
 
 
@@ -38,24 +38,11 @@ def make_offer(
         raise StateError(f"with keys of this length, --count is at most {most}")
     needed = keys_needed(parameters, count)
     # Both pools are checked first, so that a shortage at one wastes nothing of the other.
-    statuses = [kme.status(verifier) for verifier in verifiers]
-    for verifier, status in zip(verifiers, statuses, strict=True):
-        _require_private(status, warn)
-        if (stock := status.stored_key_count * status.key_size) < needed * _KEY_BITS:
-            raise KeysUnavailable(
-                f"{count} signatures need {needed * _KEY_BITS:,} bits of key with '{verifier}', "
-                f"and there are {stock:,}; wait, or lower --count"
-            )
-    first, second = (
-        [
-            key
-            for start in range(0, needed, status.max_key_per_request)
-            for key in kme.get_keys(
-                verifier, number=min(status.max_key_per_request, needed - start), size=_KEY_BITS
-            )
-        ]
-        for verifier, status in zip(verifiers, statuses, strict=True)
-    )
+    pools = [KeysWith(kme, verifier) for verifier in verifiers]
+    for pool in pools:
+        pool.require_private(signer, warn)
+        pool.require_stock(needed, count)
+    first, second = (pool.draw(needed) for pool in pools)
     offer = Offer(
         batch=os.urandom(6).hex(),
         signer=signer,
@@ -94,9 +81,10 @@ def make_swap(
         if earlier := _earlier_swap(keyring, verifier, offer):
             return earlier
     side = offer.verifiers.index(verifier)
-    _require_private(kme.status(offer.verifiers[1 - side]), warn)
+    with_other = KeysWith(kme, offer.verifiers[1 - side])
+    with_other.require_private(verifier, warn)
     key_ids = offer.key_ids[side]
-    values = _fetch(keyring, kme, offer.signer, key_ids)
+    values = KeysWith(kme, offer.signer).fetch(keyring, key_ids)
     if not hmac.compare_digest(_offer_tag(values[0], offer), offer.tags[side]):
         raise Refused(f"the offer is not as '{offer.signer}' made it; get another copy")
 
@@ -105,7 +93,7 @@ def make_swap(
         number: scheme.random_half(scheme.split(offer.parameters, key, side), chance)
         for number, key in keys.items()
     }
-    (shared,) = kme.get_keys(offer.verifiers[1 - side], size=_KEY_BITS)
+    (shared,) = with_other.draw(1)
     cipher, forwarding_key = _swap_keys(shared.value)
     sealed = cipher.encrypt(_NONCE, msgspec.msgpack.encode(halves), offer.fingerprint())
     swap = Swap(batch=offer.batch, sender=verifier, key_id=shared.id, sealed=sealed)
@@ -139,7 +127,7 @@ def accept_swap(keyring: Keyring, kme: KeyClient, verifier: str, swap: Swap) -> 
     if batch.has_both_halves:
         return batch.offer
 
-    (shared,) = _fetch(keyring, kme, swap.sender, [swap.key_id])
+    (shared,) = KeysWith(kme, swap.sender).fetch(keyring, [swap.key_id])
     cipher, forwarding_key = _swap_keys(shared)
     try:
         opened = cipher.decrypt(_NONCE, swap.sealed, batch.offer.fingerprint())
@@ -154,22 +142,6 @@ def accept_swap(keyring: Keyring, kme: KeyClient, verifier: str, swap: Swap) -> 
         keyring.put_batch(batch.model_copy(update={"forwarding_keys": keys}), slots)
         keyring.forget_fetched(swap.sender, [swap.key_id])
     return batch.offer
-
-
-def _require_private(status: Status, warn: Callable[[str], None]) -> None:
-    """A party whose node relayed the other two's key could forge, or repudiate at will."""
-    between = f"between '{status.master_sae_id}' and '{status.slave_sae_id}'"
-    match status.status_extension.get("qkdnet_relays_may_read"):
-        case True:
-            raise Refused(
-                f"a third node could read the key {between}, so signatures would not be safe; "
-                "remove `end_to_end_kem: false` from the network's relay settings"
-            )
-        case None:
-            warn(
-                f"the KME does not say whether a relay can read the key {between}; "
-                "if the third party's node can, these signatures are not safe"
-            )
 
 
 def _earlier_swap(keyring: Keyring, verifier: str, offer: Offer) -> Swap | None:
@@ -190,21 +162,6 @@ def _checked_half(offer: Offer, sender: str, half: dict[int, bytes]) -> dict[int
     if 2 * len(half) != count or not all(fits):
         raise Refused(f"'{sender}' did not send half of each key")
     return half
-
-
-def _fetch(keyring: Keyring, kme: KeyClient, master: str, key_ids: list[str]) -> list[bytes]:
-    with keyring.transaction():
-        held = keyring.fetched(master, key_ids)
-    missing = [key_id for key_id in key_ids if key_id not in held]
-    step = kme.status(master).max_key_per_request if len(missing) > 1 else 1
-    for wanted in (missing[start : start + step] for start in range(0, len(missing), step)):
-        keys = dict(zip(wanted, kme.fetch_keys(master, wanted), strict=True))
-        with keyring.transaction():
-            keyring.keep_fetched(master, keys)
-        held |= {key_id: key.value for key_id, key in keys.items()}
-    if any(len(value) != scheme.QKD_KEY_BYTES for value in held.values()):
-        raise Refused(f"'{master}' drew keys that are not of {_KEY_BITS} bits")
-    return [held[key_id] for key_id in key_ids]
 
 
 def _signing_keys(offer: Offer, values: list[bytes]) -> dict[int, bytes]:

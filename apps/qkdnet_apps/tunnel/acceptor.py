@@ -8,6 +8,7 @@ from qkdnet_apps.tunnel import modes
 from qkdnet_apps.tunnel.session import Phases, Session
 from qkdnet_apps.tunnel.sockets import Socket, TunnelError
 from qkdnet_client import AsyncKeyClient, Key, KeyServiceError
+from qkdnet_client.drawing import cut
 from qkdnet_kernel import rustls
 
 _HANDSHAKE_FAILURE = bytes.fromhex("15 0303 0002 02 28")  # a fatal alert; RFC 8446, section 6
@@ -85,6 +86,6 @@ class Acceptor:
         if not self.kme or master not in self.masters:
             return f"the key is from SAE '{master[:64]}', which is not a --peer"
         try:
-            return (await self.kme.fetch_keys(master, [key_id]))[0]
+            return cut((await self.kme.fetch_keys(master, [key_id]))[0], modes.KEY_BITS)
         except KeyServiceError as error:
             return f"key {key_id} cannot be fetched: {error}"

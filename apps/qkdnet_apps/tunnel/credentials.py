@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import ec, ed25519, mldsa, rsa
+from cryptography.hazmat.primitives.asymmetric import ed25519, mldsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from qkdnet_apps.tunnel.modes import Mode
@@ -20,13 +20,8 @@ SCHEMES: dict[str, Callable[[], certificates.PrivateKey]] = {
     "ml-dsa-44": mldsa.MLDSA44PrivateKey.generate,
     "ml-dsa-65": mldsa.MLDSA65PrivateKey.generate,
     "ml-dsa-87": mldsa.MLDSA87PrivateKey.generate,
-    "ecdsa-p256": lambda: ec.generate_private_key(ec.SECP256R1()),
-    "ecdsa-p384": lambda: ec.generate_private_key(ec.SECP384R1()),
-    "ecdsa-p521": lambda: ec.generate_private_key(ec.SECP521R1()),
     "ed25519": ed25519.Ed25519PrivateKey.generate,
-    "rsa-2048": lambda: rsa.generate_private_key(65537, 2048),
-    "rsa-3072": lambda: rsa.generate_private_key(65537, 3072),
-    "rsa-4096": lambda: rsa.generate_private_key(65537, 4096),
+    **certificates.KEY_MAKERS,
 }
 _PURPOSES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
 _POST_QUANTUM = mldsa.MLDSA44PublicKey | mldsa.MLDSA65PublicKey | mldsa.MLDSA87PublicKey
@@ -43,7 +38,7 @@ def new_files(scheme: str, hosts: Iterable[str] = ()) -> dict[str, str]:
         key = SCHEMES[scheme]()
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"tunnel {end}")])
         issued = certificates.issue(
-            root, root_key, subject, key, [purpose], names if end == "server" else []
+            root, root_key, subject, key.public_key(), [purpose], names if end == "server" else []
         )
         files[f"{end}.pem"] = certificates.certificate_pem(issued)
         files[f"{end}.key"] = certificates.key_pem(key)

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import logging
 import signal
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any
 
 from prometheus_client import make_asgi_app
 
@@ -18,7 +20,11 @@ _FILES_PER_CONNECTION = 3  # its two sockets, and room for rekeying and the KME
 _MOST_SCRAPERS = 8
 
 
-async def listen(end: Client | Server, address: Address, metrics: Address | None) -> None:
+@contextlib.asynccontextmanager
+async def accepting(
+    carry: Callable[[Socket], Coroutine[Any, Any, None]], address: Address
+) -> AsyncIterator[Address]:
+    """Gives the address that it has bound."""
     tasks: set[asyncio.Task[None]] = set()
     limit = ConnectionLimit("open connections", allow_open_files() // _FILES_PER_CONNECTION)
 
@@ -27,7 +33,7 @@ async def listen(end: Client | Server, address: Address, metrics: Address | None
             connection := HeldConnection(socket.peer.host, socket.reset, is_busy=lambda: True)
         )
         if not socket.is_closing:
-            tasks.add(task := asyncio.create_task(end.carry(socket)))
+            tasks.add(task := asyncio.create_task(carry(socket)))
             task.add_done_callback(tasks.discard)
             task.add_done_callback(lambda _: limit.free(connection))
 
@@ -35,21 +41,27 @@ async def listen(end: Client | Server, address: Address, metrics: Address | None
         listener = await Socket.listen(connected, **address._asdict(), backlog=1024)
     except OSError as error:
         raise StateError(f"cannot listen on {address}: {error.strerror}") from None
-    fields = {"address": str(Address(*listener.sockets[0].getsockname()[:2]))}
+    try:
+        yield Address(*listener.sockets[0].getsockname()[:2])
+    finally:
+        listener.close()
+        for task in list(tasks):
+            task.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await task
+
+
+async def listen(end: Client | Server, address: Address, metrics: Address | None) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    if metrics:
-        port, exporting = _export_metrics(metrics, stopping)
-        fields["metrics"] = f"http://{metrics._replace(port=port)}/metrics"
-
-    logging.info("listening", extra=fields)
-    await stopping.wait()
-    listener.close()
-    for task in list(tasks):
-        task.cancel()
-        with contextlib.suppress(asyncio.CancelledError):
-            await task
+    async with accepting(end.carry, address) as bound:
+        fields = {"address": str(bound)}
+        if metrics:
+            port, exporting = _export_metrics(metrics, stopping)
+            fields["metrics"] = f"http://{metrics._replace(port=port)}/metrics"
+        logging.info("listening", extra=fields)
+        await stopping.wait()
     if metrics:
         await exporting
     logging.info("stopped", extra={"counts": end.journal.counts})

@@ -1,11 +1,12 @@
 """Puts either end of the tunnel together from its settings, and runs it until a signal."""
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qkdnet_apps.kme import checked_client
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.client import Client
 from qkdnet_apps.tunnel.credentials import load
@@ -15,8 +16,7 @@ from qkdnet_apps.tunnel.modes import Combiner, Mode
 from qkdnet_apps.tunnel.server import Server
 from qkdnet_apps.tunnel.sockets import Address
 from qkdnet_apps.tunnel.supply import KeySupply
-from qkdnet_client import AsyncKeyClient, BadRequest, KeyServiceError, NotAuthorised
-from qkdnet_service.config import StateError
+from qkdnet_client import AsyncKeyClient
 
 
 @dataclass(frozen=True)
@@ -75,18 +75,7 @@ async def run_client(
         await listen(Client(dialler, rekey_bytes, rekey_seconds), end.listen, end.metrics)
 
 
-@contextlib.asynccontextmanager
-async def _key_client(qkd: QkdSettings | None) -> AsyncIterator[AsyncKeyClient | None]:
-    """A wrong name stops the tunnel now. A KME that is only away may come back."""
-    if qkd is None:
-        yield None
-        return
-    async with AsyncKeyClient(**qkd.connection) as keys:
-        for peer in qkd.peers:
-            try:
-                await keys.status(peer)
-            except (BadRequest, NotAuthorised) as refusal:
-                raise StateError(str(refusal)) from None
-            except KeyServiceError:
-                continue
-        yield keys
+def _key_client(
+    qkd: QkdSettings | None,
+) -> contextlib.AbstractAsyncContextManager[AsyncKeyClient | None]:
+    return checked_client(qkd.connection, qkd.peers) if qkd else contextlib.nullcontext()

@@ -8,6 +8,7 @@ from aiolimiter import AsyncLimiter
 from qkdnet_apps.tunnel.modes import KEY_BITS
 from qkdnet_apps.tunnel.sockets import TunnelError
 from qkdnet_client import AsyncKeyClient, Key, KeyServiceError, KeysUnavailable
+from qkdnet_client.drawing import Drawing
 
 _LONGEST_WAIT_SECONDS = 5.0
 _SUSPICION_SECONDS = 60.0
@@ -28,7 +29,7 @@ class KeySupply:
         may_fall_back: bool,
         prefetch: bool,
     ) -> None:
-        self._kme, self.master, self._slave = kme, master, slave
+        self._drawing, self.master = Drawing(kme, slave, KEY_BITS), master
         self._may_fall_back, self._prefetch, self._wasted_at = may_fall_back, prefetch, -math.inf
         self._rate, self._waiting, burst = keys_per_second, 0, max(1.0, keys_per_second)
         self._limiter = AsyncLimiter(burst, burst / keys_per_second)
@@ -40,7 +41,7 @@ class KeySupply:
         return spare
 
     async def take_new(self) -> Key | None:
-        """None tells the caller to fall back. Only the KME's own 503, over TLS, can cause that."""
+        """None tells the caller to fall back. Only the KME's own word, over TLS, can cause that."""
         try:
             return await self._draw()
         except KeysUnavailable as shortage:
@@ -82,5 +83,5 @@ class KeySupply:
             await self._limiter.acquire()
         finally:
             self._waiting -= 1
-        (key,) = await self._kme.get_keys(self._slave, size=KEY_BITS)
+        (key,) = await self._drawing.draw()
         return key

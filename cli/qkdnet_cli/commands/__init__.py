@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from qkdnet_cli import qds, tunnel
-from qkdnet_cli.commands import key, measuring, planning, running
+from qkdnet_cli import qds, rekey, tunnel
+from qkdnet_cli.commands import cert, key, measuring, planning, running
 from qkdnet_cli.deploy import commands as deploy
 
 app = typer.Typer(
@@ -18,8 +18,10 @@ app = typer.Typer(
 for group in (running, planning, measuring):
     app.add_typer(group.app)
 app.add_typer(key.app, name="key")
+app.add_typer(cert.app, name="cert")
 app.add_typer(deploy.app, name="deploy")
 app.add_typer(tunnel.app, name="tunnel")
+app.add_typer(rekey.app, name="rekey")
 app.add_typer(qds.app, name="qds")
 
 

@@ -60,6 +60,10 @@ def check(file: File, as_json: AsJson = False) -> None:
 
     network = read_network(file)
     with explaining():
+        if any(node.tls.files for node in network.nodes.values()):
+            from qkdnet_deploy.trust.brought import read_brought
+
+            read_brought(network)
         text = (
             as_text(filled_in(network))
             if as_json

@@ -36,8 +36,10 @@ _RESERVED_SLUGS = re.compile(r"channel|manager|provision|default|localhost|.*-re
 _DNS_NAME = re.compile(r"(?ai)(?=[a-z0-9])([a-z0-9-]{1,63}\.)*(?!\d+\.?$)[a-z0-9-]{1,63}\.?")
 # As when their entries are commented out.
 MAY_BE_EMPTY = {
-    *("device", "eve", "saes", "hostnames", "relay", "quota_bps", "demands", "link", "events")
+    *("device", "eve", "saes", "hostnames", "relay", "quota_bps", "demands", "link", "events"),
+    *("kme", "tls"),
 }
+DEMONSTRATION_PREFIX = "~dashboard-"  # of the SAEs that are qkdnet's own
 NOT_A_SETTING = "is not a setting"
 _MOST_CHOICES_SHOWN = 40
 
@@ -188,6 +190,24 @@ def _check_name(name: str) -> str:
     return name
 
 
+def _check_id(name: str) -> str:
+    """Devices come with their IDs, such as a certificate's whole subject, so more is allowed."""
+    if not re.fullmatch(r"[\w~/=,][\w .:@+~/=,-]*", name) or len(name.encode()) > 64:
+        raise ValueError(
+            f"{name[:80]!r} cannot be a name; use up to 64 bytes of letters, digits, spaces "
+            "and . : @ + - _ ~ / = , and start with none of . : @ + -"
+        )
+    if name.startswith(DEMONSTRATION_PREFIX):
+        raise ValueError(f"names that start with {DEMONSTRATION_PREFIX} are the dashboard's")
+    return name
+
+
+def _located(path: str, info: ValidationInfo) -> str:
+    if not path.isprintable():
+        raise ValueError(f"{path[:80]!r} cannot be a file's name")
+    return str(info.context["locate"](path)) if info.context else path
+
+
 def _check_hostname(name: str) -> str:
     """A client compares a certificate with the host alone, so anything else could never match."""
     with contextlib.suppress(ValueError):
@@ -246,6 +266,8 @@ def _known_version(version: int) -> int:
 
 
 Name = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_name)]
+EntityId = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_id)]  # SAE or KME
+FileName = Annotated[str, Field(min_length=1, max_length=4000), AfterValidator(_located)]
 Hostname = Annotated[str, BeforeValidator(_normal_text), AfterValidator(_check_hostname)]
 Real = Annotated[float, BeforeValidator(_number)]
 Amount = Annotated[Real, beyond_doubt()]  # with a range that runs into the millions

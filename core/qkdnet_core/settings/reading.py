@@ -23,9 +23,19 @@ ReadBeside = Callable[[str], tuple[str, bytes]]
 
 
 class SettingsFile:
-    """`source` is what its errors call it. With `read_beside` it can name other files."""
+    """`source` is what its errors call it. With `read_beside` it can name other files.
 
-    def __init__(self, content: bytes, source: str, read_beside: ReadBeside | None = None) -> None:
+    `locate` gives the whole path of a file that it names and that is read later.
+    """
+
+    def __init__(
+        self,
+        content: bytes,
+        source: str,
+        read_beside: ReadBeside | None = None,
+        locate: Callable[[str], str] = str,
+    ) -> None:
+        self._locate = locate
         self._source, self._read_beside, self._budget = source, read_beside, Budget()
         self._noise_models: dict[str, str] = {}
         try:
@@ -48,7 +58,7 @@ class SettingsFile:
 
     def validated(self, model: type[Model]) -> Model:
         try:
-            return model.model_validate(self._data)
+            return model.model_validate(self._data, context={"locate": self._locate})
         except ValidationError as error:
             lines = (str(self.error(*problem)) for problem in explain(error.errors()))
             raise SettingsError("\n".join(lines)) from None

@@ -9,17 +9,18 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from qkdnet_core.settings.model import Link, Network
-from qkdnet_deploy.applied import Applied, applied_network, last_applied
+from qkdnet_deploy.applied import Applied, Digests, applied_network, digests_of, last_applied
 from qkdnet_deploy.changing.containers import next_command
-from qkdnet_deploy.changing.differences import differences, restarted_nodes
+from qkdnet_deploy.changing.differences import differences, restarted_nodes, with_digests
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints, running_endpoints
-from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder
+from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder, skip_psk_ports
 from qkdnet_deploy.manager_client import ManagerClient, ManagerError
 from qkdnet_deploy.plugin_keys import try_plugins
 from qkdnet_deploy.processes import preflight
 from qkdnet_deploy.processes.addresses import earlier_ports, layout_for_change
 from qkdnet_deploy.processes.up import provision_processes
 from qkdnet_deploy.stranding import confirm_moves, stranding_warning
+from qkdnet_deploy.trust.brought import require_python_for_psk
 from qkdnet_deploy.user import User
 from qkdnet_service import interrupts
 from qkdnet_service.config import NodeConfig, StateError
@@ -40,14 +41,23 @@ def apply_network(new: Network, file: Path, state: Path, user: User, *, is_dry_r
         try_plugins(new)
         if applied.platform == "processes":
             _apply_to_processes(old, new, state.resolve(), applied, user, is_dry_run)
-        elif _show(old, new, endpoints, user, in_containers=True) and not is_dry_run:
+        elif (
+            _show(old, new, applied.certificates, endpoints, user, in_containers=True)
+            and not is_dry_run
+        ):
             command = next_command(new, file, state, applied, user)
             user.tell(f"\nThe containers are as they were. To change them, run:\n\n  {command}")
 
 
 def _show(
-    old: Network, new: Network, endpoints: Endpoints, user: User, in_containers: bool = False
+    old: Network,
+    new: Network,
+    certificates: Digests,
+    endpoints: Endpoints,
+    user: User,
+    in_containers: bool = False,
 ) -> bool:
+    old, new = with_digests(old, certificates), with_digests(new, digests_of(new))
     ports = {name: urlsplit(node.kme).port or 0 for name, node in endpoints.nodes.items()}
     if not (lines := differences(old, new, ports)):
         user.tell("The network matches the file already.")
@@ -62,6 +72,7 @@ def _show(
 def _apply_to_processes(
     old: Network, new: Network, state: Path, applied: Applied, user: User, is_dry_run: bool
 ) -> None:
+    require_python_for_psk(new)
     endpoints = running_endpoints(state)
     try:
         views = _ask(endpoints, "links")
@@ -74,9 +85,10 @@ def _apply_to_processes(
     config = NodeConfig.load(node_folder(state, next(iter(old.nodes))).config)
     layout = layout_for_change(new, state, config.host)
     held = {p for (_, node), p in earlier_ports(state).items() if node in ("", *old.nodes)}
+    held |= {*skip_psk_ports(old).values()}
     opened = (address for address in layout.addresses if address.port not in held)
     preflight.require_free_ports(opened, "give its node another `port`")
-    if not _show(old, new, endpoints, user):
+    if not _show(old, new, applied.certificates, endpoints, user):
         return
 
     def waiting_bytes(pairs: set[tuple[str, str]]) -> int | None:

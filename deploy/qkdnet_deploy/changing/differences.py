@@ -4,12 +4,23 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qkdnet_core.settings.model import Link, Network, Node
+from qkdnet_core.settings.model import Link, Network, Node, Tls
 from qkdnet_core.settings.model.changes import dotted
 
 # A node reads these only as it starts.
-_RESTARTING = ("hostnames", "host", "workers")
+_RESTARTING = ("hostnames", "host", "workers", "tls", "skip_psk_port")
 _LONGEST_VALUE = 60
+
+
+def with_digests(network: Network, digests: Mapping[str, Mapping[str, str]]) -> Network:
+    """In place of each file's name, since a renewed certificate keeps that."""
+
+    def tls(name: str, node: Node) -> Tls:
+        shown = {key: f"sha256:{digest[:16]}" for key, digest in digests.get(name, {}).items()}
+        return Tls(key_type=node.tls.key_type).model_copy(update=shown)
+
+    nodes = {name: n.model_copy(update={"tls": tls(name, n)}) for name, n in network.nodes.items()}
+    return network.model_copy(update={"nodes": nodes})
 
 
 def differences(old: Network, new: Network, ports: Mapping[str, int]) -> list[str]:
@@ -32,6 +43,7 @@ def restarted_nodes(old: Network, new: Network, ports: Mapping[str, int]) -> lis
         and (
             old.relay != new.relay
             or node.port not in (None, ports[name])
+            or node.kme.id != old.nodes[name].kme.id  # its certificate has it
             or any(getattr(node, each) != getattr(old.nodes[name], each) for each in _RESTARTING)
         )
     ]

@@ -11,7 +11,7 @@ from ruamel.yaml.error import YAMLError
 
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
-from qkdnet_deploy.containers.volumes import ACCESS, NETWORK_FILE, PROJECT, STATE
+from qkdnet_deploy.containers.volumes import ACCESS, NETWORK_FILE, PROJECT, STATE, mounted_at
 from qkdnet_deploy.containers.workloads import (
     FOLDER,
     LOGGING,
@@ -28,6 +28,7 @@ from qkdnet_deploy.endpoints import CONTAINER_ACCESS
 from qkdnet_deploy.layout import LOOPBACK
 from qkdnet_deploy.ports import published_ports
 from qkdnet_deploy.stranding import CONSENT
+from qkdnet_deploy.trust.brought import read_brought
 from qkdnet_service.config import StateError
 from qkdnet_service.files import naming
 
@@ -75,6 +76,7 @@ def write_compose(
 ) -> None:
     """A node keeps the port that it has in the file at `out`, if that has the same first one."""
     require_replaceable(out, "compose")
+    read_brought(network)
     before = ComposeFile.read(out) if out.exists() else None
     kept = before.node_ports if before and before.port == port else {}
     names = {slug(name): name for name in network.nodes}
@@ -122,6 +124,12 @@ def render_compose(
         "volumes": [
             _bind(_relative(network_file, folder), NETWORK_FILE) | {"read_only": True},
             _bind(_HOST_ACCESS, ACCESS),
+            *(
+                _bind(_relative(Path(path), folder), mounted_at(name, setting))
+                | {"read_only": True}
+                for name, node in network.nodes.items()
+                for setting, path in node.tls.files.items()
+            ),
             *(mount(volume, path) for volume, path in volumes.items()),
         ],
     }
@@ -163,6 +171,8 @@ def _service(workload: Workload) -> dict[str, Any]:
     }
     if workload.published:
         service["ports"] = [f"{LOOPBACK}:{workload.published}:{workload.ports[0]}"]
+    if workload.skip_psk:
+        service["ports"].append(":".join(map(str, (LOOPBACK, *workload.skip_psk))))
     if workload.redis:
         service["networks"] = ["default", workload.redis]
         service["depends_on"][workload.redis] = {"condition": "service_started"}
@@ -201,7 +211,7 @@ def _build(context: str) -> dict[str, Any]:
         "context": context,
         "network": "${QKDNET_BUILD_NETWORK:-default}",
         "args": {
-            "PYTHON_IMAGE": "${QKDNET_PYTHON_IMAGE:-python:3.11-slim-bookworm}",
+            "PYTHON_IMAGE": "${QKDNET_PYTHON_IMAGE:-python:3.13-slim-bookworm}",
             "RUST_IMAGE": "${QKDNET_RUST_IMAGE:-rust:1-bookworm}",
         },
     }

@@ -13,7 +13,7 @@ def is_healthy(folder: Path) -> bool:
         context = ssl.create_default_context(cafile=folder / "ca.pem")
         context.check_hostname = False  # the port is this container's own
         context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
-        connection = context.wrap_socket(connection)
+        connection = context.wrap_socket(connection, server_hostname="self.qkdnet.internal")
     with connection:
         connection.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
         return connection.recv(1024).startswith(b"HTTP/1.1 200")

@@ -35,10 +35,13 @@ def render_for_cluster(
 
 def port_forwards(network: Network, out: Path, namespace: str) -> list[str]:
     endpoints, layout = running_endpoints(out / "state"), container_layout(network, out)
-    services = {"manager": (endpoints.manager.url, layout.manager)} | {
-        slug(name): (node.kme, layout.kme[name]) for name, node in endpoints.nodes.items()
-    }
+    services = [("manager", endpoints.manager.url, layout.manager)]
+    for name, node in endpoints.nodes.items():
+        services.append((slug(name), node.kme, layout.kme[name]))
+        services += (
+            [(slug(name), node.skip_psk.url, layout.skip_psk[name])] if node.skip_psk else []
+        )
     return [
         f"kubectl -n {namespace} port-forward service/{name} {urlsplit(url).port}:{inside.port} &"
-        for name, (url, inside) in services.items()
+        for name, url, inside in services
     ]

@@ -39,8 +39,8 @@ def write_stack(
     for workload, files in provisioned.items():
         service = _service(workload, image) if workload.module else _redis(workload, redis_image)
         if workload.published and (workload.redis or publish_manager):
-            ports = {"target": workload.ports[0], "published": workload.published}
-            service["ports"] = [ports | {"mode": "host"}]
+            pairs = filter(None, [(workload.published, workload.ports[0]), workload.skip_psk])
+            service["ports"] = [{"target": t, "published": p, "mode": "host"} for p, t in pairs]
         for target, text in files.items():
             # A Swarm secret cannot change, so new content takes a new name.
             name = f"{workload.name[:40]}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"

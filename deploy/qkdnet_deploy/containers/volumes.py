@@ -19,6 +19,7 @@ from qkdnet_deploy.layout import LOOPBACK, container_layout, node_folder
 from qkdnet_deploy.provisioning import provision
 from qkdnet_deploy.stranding import confirm_moves
 from qkdnet_deploy.trust.authority import Authority
+from qkdnet_deploy.trust.brought import read_brought
 from qkdnet_deploy.user import User
 from qkdnet_kms.stores.redis import ADVISED_SETTINGS, REQUIRED_SETTINGS
 from qkdnet_service.config import StateError
@@ -31,6 +32,7 @@ PROJECT = "COMPOSE_PROJECT_NAME"
 
 def provision_services(network: Network, state: Path, user: User) -> Authority:
     """Fills a folder under `state` for each container."""
+    read_brought(network)
     confirm_moves(network, state, user)
     layout = container_layout(network, state)
     authority, redis_urls = Authority(layout.authority_folder), {}
@@ -53,7 +55,8 @@ def provision_containers(port: int, node_ports: dict[str, int], seen_as: Path, u
             "the network file is not where the Compose file says, so Docker made a folder of that "
             "name; delete the folder, and put the file there"
         )
-    network = load_network(NETWORK_FILE)
+    network = _with_mounted_files(load_network(NETWORK_FILE))
+    read_brought(network)
     _require_volumes(network)
     (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
     separate_node_from_authority(STATE)
@@ -84,6 +87,25 @@ def provision_containers(port: int, node_ports: dict[str, int], seen_as: Path, u
     text = welcome(network, endpoints, seen_as / ENDPOINTS_FILE, *patience)
     text += "\n\nThe first line prints errors and tries again until there is key."
     return text if seen_as.is_absolute() else f"{text} Paths start from the Compose file's folder."
+
+
+def mounted_at(node: str, setting: str) -> Path:
+    """Where this container sees a file that a node's `tls` names."""
+    return Path("/tls", slug(node), setting)
+
+
+def _with_mounted_files(network: Network) -> Network:
+    nodes = {}
+    for name, node in network.nodes.items():
+        files = {setting: mounted_at(name, setting) for setting in node.tls.files}
+        for setting in (setting for setting, path in files.items() if not path.is_file()):
+            raise StateError(
+                f"nodes.{name}.tls.{setting}: the Compose file does not bring this file in; see "
+                "that it exists, and write that again with `qkdnet deploy compose`"
+            )
+        tls = node.tls.model_copy(update={setting: str(path) for setting, path in files.items()})
+        nodes[name] = node.model_copy(update={"tls": tls})
+    return network.model_copy(update={"nodes": nodes})
 
 
 def separate_node_from_authority(state: Path) -> None:

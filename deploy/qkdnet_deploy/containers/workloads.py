@@ -35,6 +35,7 @@ class Workload:
     published: int | None = None
     host: str | None = None
     redis: str | None = None
+    skip_psk: tuple[int, int] | None = None  # the port to publish, and the one inside
 
 
 def redis_host(node: str) -> str:
@@ -71,13 +72,18 @@ def workloads(
     for name, node in network.nodes.items():
         published = node_ports.get(name)
         blocks = sum(link.block_bits for link in network.links if name in link.between)
-        ports = (layout.kme[name].port, layout.classical[name].port)
+        ports: tuple[int, ...] = (layout.kme[name].port, layout.classical[name].port)
+        inside = layout.skip_psk.get(name)
+        skip = (node.skip_psk_port, inside.port) if node.skip_psk_port and inside else None
+        ports += skip[1:] if skip else ()
         memory = 2048 + (blocks * _BYTES_PER_BLOCK_BIT >> 20)
         folder, redis = layout.node_folder(name).path, redis_host(name)
         # Rewriting its log, Redis may hold its data twice.
         redis_memory = 2 * redis_bytes(network, name) >> 20
         found += [
-            Workload(slug(name), folder, "qkdnet_node", ports, memory, published, node.host, redis),
+            Workload(
+                slug(name), folder, "qkdnet_node", ports, memory, published, node.host, redis, skip
+            ),
             Workload(redis, redis_folder(state, name), None, (6379,), redis_memory, host=node.host),
         ]
     return found

@@ -19,12 +19,14 @@ def write_prometheus_files(endpoints: Endpoints, access: Path) -> None:
     folder = access / "prometheus"
     for name in ("prometheus.yml", "alerts.yml"):
         write_private(folder / name, (_HERE / name).read_bytes())
-    services = [
-        _target(node.kme, service="node", node=name) for name, node in endpoints.nodes.items()
-    ]
+    services: list[dict[str, Any]] = []
+    by_name: list[dict[str, Any]] = []
+    for name, node in endpoints.nodes.items():
+        (by_name if node.ca else services).append(_target(node.kme, service="node", node=name))
     if urlsplit(endpoints.channel).hostname != _IN_CONTAINERS:
         services.append(_target(endpoints.channel, service="channel"))
-    targets = {"services": services, "manager": [_target(endpoints.manager.url, service="manager")]}
+    manager = [_target(endpoints.manager.url, service="manager")]
+    targets = {"services": services, "own-certificates": by_name, "manager": manager}
     for name, listed in targets.items():
         YAML(typ="safe", pure=True).dump(listed, text := io.BytesIO())
         write_private(folder / f"{name}.yml", text.getvalue())

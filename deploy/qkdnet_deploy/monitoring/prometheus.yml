@@ -21,3 +21,14 @@ scrape_configs:
       key_file: ../monitor.key
     file_sd_configs:
       - files: [services.yml]
+
+  # A node that has a server certificate of its own shows the network's only under this name.
+  - job_name: qkdnet-own-certificates
+    scheme: https
+    tls_config:
+      ca_file: ../ca.pem
+      cert_file: ../monitor.pem
+      key_file: ../monitor.key
+      server_name: monitored.qkdnet.internal
+    file_sd_configs:
+      - files: [own-certificates.yml]

@@ -5,12 +5,11 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.access import grant_access, welcome
 from qkdnet_deploy.applied import APPLIED_FILE, Applied, record_applied
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints
-from qkdnet_deploy.layout import Layout
+from qkdnet_deploy.layout import Layout, log_stem
 from qkdnet_deploy.processes import preflight
 from qkdnet_deploy.processes.addresses import layout_for_start
 from qkdnet_deploy.processes.readiness import wait_until_ready
@@ -18,6 +17,7 @@ from qkdnet_deploy.processes.supervisor import Service, StartFailed
 from qkdnet_deploy.provisioning import provision
 from qkdnet_deploy.stranding import confirm_moves, waiting_in_stores
 from qkdnet_deploy.trust.authority import Authority
+from qkdnet_deploy.trust.brought import read_brought, require_python_for_psk
 from qkdnet_deploy.user import User
 from qkdnet_service import interrupts
 from qkdnet_service.config import ServiceFolder, StateError
@@ -33,6 +33,8 @@ def run_network(
     os.umask(0o077)
     state = state.resolve()
     preflight.require_own_state(state)
+    require_python_for_psk(network)
+    read_brought(network)
     held, lock = preflight.lock_state(state)
     confirm_moves(network, state, user, waiting_in_stores(state))
     (state / ENDPOINTS_FILE).unlink(missing_ok=True)
@@ -86,7 +88,7 @@ async def _supervise(
                 for name in running.keys() - names:
                     running.pop(name).cancel()
                 for name in (name for name in names if name not in running):
-                    work = run(name, "qkdnet_node", layout.node_folder(name), slug(name))
+                    work = run(name, "qkdnet_node", layout.node_folder(name), log_stem(name, names))
                     running[name] = group.create_task(work)
         finally:
             # After a failure the group has cancelled them, and a second time would end their wait.

@@ -30,6 +30,9 @@ class Issued:
             certificate.verify_directly_issued_by(self._authority)
         except (FileNotFoundError, ValueError, TypeError, InvalidSignature):
             return
+        self.add(certificate)
+
+    def add(self, certificate: x509.Certificate) -> None:
         name = f"{certificate.serial_number:x}.pem"
         write_private(self._folder / name, certificate_pem(certificate))
 

@@ -21,9 +21,7 @@ from qkdnet_service.config import (
 )
 from qkdnet_service.files import locked
 from qkdnet_service.tls.certificates import CERTIFICATE_LIFE, RENEW_WITHIN
-from qkdnet_service.tls.identity import Identity
-
-_GENERATIONS_EPOCH = 1_735_689_600  # 2025; a certificate's serial number has 31 bits for them
+from qkdnet_service.tls.identity import Identity, generation_at
 
 
 class _RootFile(StoredFile):
@@ -123,7 +121,7 @@ class Root:
 
     def _next_generation(self, identity: Identity) -> int:
         """By the clock, since a folder that is put back would count through used ones again."""
-        return max(self.generation(identity) + 1, int(time.time()) - _GENERATIONS_EPOCH)
+        return max(self.generation(identity) + 1, generation_at(time.time()))
 
     def _load(self) -> Revocations:
         self._stored = _RootFile.load(self._path)

@@ -85,7 +85,7 @@ class Problem:
 def _why_too_large(demand: Demand, near: str, far: str, network: Network) -> str | None:
     """However low its rate, a key is issued whole."""
     bits, quota = demand.key_bits, network.nodes[near].quota_bps.get(demand.master)
-    if quota and bits > largest_request_bits(quota):
+    if quota and bits > largest_request_bits(quota, network.nodes[near].kme.usual_key_size):
         return "its key_bits are more than its master's quota allows at once"
     halves = [(link.between, link.pool_max_bits // 2) for link in network.links]
     if any({*ends} == {near, far} and half >= bits for ends, half in halves):

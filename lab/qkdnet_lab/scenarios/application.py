@@ -13,6 +13,7 @@ from qkdnet_client import (
     NotAuthorised,
     OutcomeUnknown,
 )
+from qkdnet_kms.faults import Injected, altered
 from qkdnet_lab.scenarios.definition import Load
 from qkdnet_lab.scenarios.recording import RecentKeys, Recorder
 from qkdnet_lab.scenarios.results import NOT_SENT, Verdict
@@ -46,6 +47,7 @@ class Application:
         self._asking = self._unfetched = 0
         self._fetching = asyncio.Semaphore(_MOST_FETCHES_AT_ONCE)
         self.key_lifetime = math.inf  # the least that the network promises
+        self.may_be_altered = False  # whether the scenario orders wrong keys for it
 
     async def run(self, until: float) -> None:
         """Requests keep their schedule, however slow the answers are."""
@@ -108,13 +110,17 @@ class Application:
                 if is_retried and await self._comes_again(keys):
                     return ["repeated"] * len(keys)
                 return [self._verdict(*pair) for pair in zip(keys, fetched, strict=True)]
-            except KeyNotFound:
-                if self._now() > asked_at + self.key_lifetime:
-                    return ["expired"] * len(keys)
-                return ["reply lost" if may_have_gone else "missing"] * len(keys)
-            except (BadRequest, NotAuthorised):
-                return ["missing"] * len(keys)
             except KeyServiceError as error:
+                if isinstance(error, BadRequest | NotAuthorised) and error.code != Injected.code:
+                    verdict: Verdict = "missing"
+                    if (
+                        isinstance(error, KeyNotFound)
+                        and self._now() > asked_at + self.key_lifetime
+                    ):
+                        verdict = "expired"
+                    elif isinstance(error, KeyNotFound) and may_have_gone:
+                        verdict = "reply lost"
+                    return [verdict] * len(keys)
                 may_have_gone |= isinstance(error, OutcomeUnknown)
                 await asyncio.sleep(pause)
                 pause = min(1.1 * pause, _LONGEST_RETRY_SECONDS)
@@ -129,6 +135,8 @@ class Application:
     def _verdict(self, drawn: Key, fetched: Key) -> Verdict:
         if self._seen.is_repeated(drawn.value):
             return "repeated"
+        if self.may_be_altered and fetched.value == altered(drawn.value):
+            return "altered"
         return "equal" if drawn.value == fetched.value else "different"
 
     def _refused(self, reason: str) -> None:

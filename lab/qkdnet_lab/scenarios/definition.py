@@ -8,6 +8,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator, mo
 
 from qkdnet_core.settings.fields import (
     AnyCase,
+    EntityId,
     FieldProblem,
     Name,
     Real,
@@ -22,12 +23,13 @@ from qkdnet_core.settings.model import Changes, Link, Network, check_usable, mer
 from qkdnet_core.settings.model.changes import as_understood
 from qkdnet_core.settings.model.demand import Demand, KeyBits
 from qkdnet_core.settings.model.hardware import IDENTITY
+from qkdnet_core.settings.model.kme import MAX_KEYS_PER_REQUEST
 from qkdnet_core.settings.model.network import sae_pair
 from qkdnet_core.settings.model.usable import live_change
 from qkdnet_core.settings.problems import explain
 from qkdnet_core.settings.reading import SettingsFile
 from qkdnet_core.settings.thousands_points import beyond_doubt, refuse_if_in_doubt
-from qkdnet_kms.etsi014_formats import MAX_KEYS_PER_REQUEST
+from qkdnet_service.faults import Fault
 
 _MOST_SECONDS, _MOST_RATE, _MOST_LOADS = 7 * 86_400, 1000, 1000
 Seconds = Annotated[Real, Field(ge=0, le=_MOST_SECONDS)]
@@ -39,8 +41,8 @@ Share = Annotated[Real, Field(ge=0, le=1)]
 class Load(Settings):
     """An application that draws keys at one node, and fetches each at the other."""
 
-    master: Name = Field(description="The SAE that draws each key.")
-    slave: Name = Field(description="The SAE that fetches it.")
+    master: EntityId = Field(description="The SAE that draws each key.")
+    slave: EntityId = Field(description="The SAE that fetches it.")
     requests_per_second: Rate = Field(default=10.0, description="How often the master asks.")
     every_s: Every | None = Field(
         default=None, description="The time between requests, in place of requests_per_second."
@@ -65,7 +67,7 @@ class Load(Settings):
 
 
 class Event(Settings):
-    """It changes a link, kills a node or changes a load."""
+    """It changes a link, kills a node, injects a fault or changes a load."""
 
     at_s: Seconds = Field(description="When it happens, from the scenario's start.")
     for_s: Annotated[Seconds, Field(gt=0)] | None = Field(
@@ -78,6 +80,8 @@ class Event(Settings):
     kill: Name | None = Field(
         default=None, description="The node whose process ends, with no clean-up."
     )
+    node: Name | None = Field(default=None, description="The node that shows `fault`.")
+    fault: Fault | None = Field(default=None, description="How it answers its applications.")
     load: Name | None = Field(default=None, description="The load whose rate changes.")
     requests_per_second: Rate | None = Field(default=None, description="That load's new rate.")
     every_s: Every | None = Field(default=None, description="Or its new time between requests.")
@@ -88,8 +92,10 @@ class Event(Settings):
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        if sum(map(bool, (self.link, self.kill, self.load))) != 1:
-            raise FieldProblem([], "needs exactly one of `link`, `kill` and `load`")
+        if sum(map(bool, (self.link, self.kill, self.node, self.load))) != 1:
+            raise FieldProblem([], "needs exactly one of `link`, `kill`, `node` and `load`")
+        if bool(self.node) != bool(self.fault):
+            raise FieldProblem(["fault"], "goes with `node`, as in `fault: {answer: 503}`")
         if bool(self.link) != bool(self.set):
             raise FieldProblem(["set"], "goes with `link`, as in `set: {fault: fibre-cut}`")
         if bool(self.load) != (self.requests_per_second is not None) + bool(self.every_s):
@@ -100,6 +106,8 @@ class Event(Settings):
     def __str__(self) -> str:
         if self.kill:
             return f"{self.kill} is killed"
+        if self.fault:
+            return f"{self.node} injects {self.fault}"
         if self.every_s:
             return f"{self.load} makes a request every {self.every_s:g} s"
         if self.load:
@@ -204,12 +212,17 @@ def _event(
     known: dict[str, Collection[str]] = {
         "link": links,
         "kill": network.nodes,
+        "node": network.nodes,
         "load": scenario.load,
     }
     for field, names in known.items():
         if name := getattr(event, field):
             name = _known([*path, field], name, names, "is unknown")
             event = event.model_copy(update={field: name})
+    if event.node and event.fault and event.fault.sae:
+        saes, complaint = network.nodes[event.node].saes, f"is not an SAE of '{event.node}'"
+        sae = _known([*path, "fault", "sae"], event.fault.sae, saes, complaint)
+        event = event.model_copy(update={"fault": event.fault.model_copy(update={"sae": sae})})
     if not event.link:
         return event
     for setting in sorted(merged(event.set).keys() & IDENTITY):

@@ -13,6 +13,7 @@ from qkdnet_lab.capacity.supply import supply_of
 from qkdnet_lab.reports.document import duration
 from qkdnet_lab.scenarios.results import LinkSample
 from qkdnet_lab.scenarios.stage import KeyCalls, Paths, StageFailed
+from qkdnet_service.faults import Fault
 
 _MOST_SECONDS_TO_FILL = 600.0
 _FULL = 0.95
@@ -51,6 +52,14 @@ class LiveStage(contextlib.AsyncExitStack):
 
     async def kill(self, node: str, seconds: float) -> None:
         await self._call("POST", "nodes", node, "outage", body={"seconds": seconds})
+
+    async def add_fault(self, node: str, fault: Fault) -> str:
+        order = fault.model_dump(exclude_unset=True)
+        return str((await self._call("POST", "nodes", node, "faults", body=order))["id"])
+
+    async def clear_fault(self, node: str, fault_id: str) -> None:
+        with contextlib.suppress(ManagerError):  # a node that is down has forgotten it
+            await self._manager.call("DELETE", "nodes", node, "faults", fault_id)
 
     async def look(self) -> tuple[dict[str, LinkSample], Paths]:
         links = {

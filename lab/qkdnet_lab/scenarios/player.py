@@ -12,7 +12,7 @@ from qkdnet_core.settings.problems import explain
 from qkdnet_deploy.user import User
 from qkdnet_lab.planning.progress import Report, unreported
 from qkdnet_lab.scenarios.application import Application
-from qkdnet_lab.scenarios.definition import Event, Scenario
+from qkdnet_lab.scenarios.definition import Event, Load, Scenario
 from qkdnet_lab.scenarios.host import signs_of_a_slow_host
 from qkdnet_lab.scenarios.recording import (
     RecentKeys,
@@ -23,6 +23,7 @@ from qkdnet_lab.scenarios.recording import (
 from qkdnet_lab.scenarios.results import LoadResult, PlayedEvent, Sample, ScenarioRun
 from qkdnet_lab.scenarios.stage import Stage, StageFailed
 from qkdnet_service import interrupts
+from qkdnet_service.faults import Fault, KeyCall
 
 _MOST_SAMPLES, _FEWEST_SAMPLES, _MOST_LINK_SAMPLES = 1000, 100, 20_000
 _MOST_LOADS_WITH_ROUTES = 20
@@ -44,6 +45,7 @@ class Player:
         self._applications: dict[str, Application] = {}
         self._recorders: list[Recorder] = []
         self._active: dict[int, Event] = {}  # in the order of their starts
+        self._faults: dict[int, tuple[str, str]] = {}  # by event, the node and the fault's ID
         self._over = asyncio.Event()
         self._clock, self._started = asyncio.get_running_loop().time, 0.0
         self._late = 0.0  # the longest stall since the last sample
@@ -68,6 +70,8 @@ class Player:
             recorder.finish(result.seconds)
         result.void, result.shortfalls = signs_of_a_slow_host(result.samples), [*self._shortfalls()]
         self._active.clear()
+        for standing in self._faults.values():
+            await self._stage.clear_fault(*standing)
         for link_id in sorted({event.link for event in self._scenario.events if event.link}):
             repair = PlayedEvent(at_s=self._now(), what=f"{link_id} gets its settings back")
             await self._attempt(repair, self._settle_link(link_id))
@@ -91,6 +95,14 @@ class Player:
                 load, (near, far), self._now, recorder, seen, leads.get(name, 1)
             )
             self._applications[name], application.key_lifetime = application, min(lifetimes)
+            application.may_be_altered = any(
+                e.node == self._homes[sae]
+                and e.fault.answer == "wrong-key"
+                and e.fault.meets(call, sae)
+                for e in self._scenario.events
+                if e.fault
+                for call, sae in _calls_of(load)
+            )
 
     async def _play_all(self) -> None:
         self._started, duration = self._clock(), self._scenario.duration_s
@@ -132,9 +144,18 @@ class Player:
                 rates = [e.rate for e in self._active.values() if e.load == event.load]
                 usual = self._scenario.load[event.load].rate
                 self._applications[event.load].set_rate([usual, *rates][-1])
+            elif is_start and event.node and event.fault:
+                await self._attempt(
+                    played_events[number], self._inject(number, event.node, event.fault)
+                )
+            elif number in self._faults:
+                await self._stage.clear_fault(*self._faults.pop(number))
             elif is_start and event.kill:
                 seconds = min(event.for_s or 0.0, self._scenario.duration_s - event.at_s)
                 await self._attempt(played_events[number], self._stage.kill(event.kill, seconds))
+
+    async def _inject(self, number: int, node: str, fault: Fault) -> None:
+        self._faults[number] = node, await self._stage.add_fault(node, fault)
 
     async def _settle_link(self, link_id: str) -> None:
         """Gives a link its first settings, with the changes of the events that now hold."""
@@ -206,3 +227,7 @@ class Player:
 
     def _now(self) -> float:
         return self._clock() - self._started
+
+
+def _calls_of(load: Load) -> list[tuple[KeyCall, str]]:
+    return [("enc_keys", load.master), ("dec_keys", load.slave)]

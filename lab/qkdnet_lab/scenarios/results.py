@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, computed_field
 from qkdnet_lab.spreadsheets import csv_text
 
 Verdict = Literal[
-    "equal", "different", "repeated", "missing", "expired", "reply lost", "unreachable"
+    "equal", "altered", "different", "repeated", "missing", "expired", "reply lost", "unreachable"
 ]
 NOT_SENT = "not sent"
 VIOLATIONS: tuple[Verdict, ...] = ("different", "repeated", "missing", "unreachable")

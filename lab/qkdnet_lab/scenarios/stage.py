@@ -7,6 +7,7 @@ from qkdnet_client import Key
 from qkdnet_core.errors import LocalError
 from qkdnet_core.settings.model import Link
 from qkdnet_lab.scenarios.results import LinkSample
+from qkdnet_service.faults import Fault
 
 Paths = dict[tuple[str, str], list[str]]  # of the relays in use, by source and destination
 
@@ -36,5 +37,10 @@ class Stage(Protocol):
         """Only these `settings` can differ from those that it has."""
 
     async def kill(self, node: str, seconds: float) -> None: ...
+
+    async def add_fault(self, node: str, fault: Fault) -> str:
+        """Returns its ID."""
+
+    async def clear_fault(self, node: str, fault_id: str) -> None: ...
 
     async def look(self) -> tuple[dict[str, LinkSample], Paths]: ...

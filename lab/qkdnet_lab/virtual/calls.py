@@ -1,5 +1,6 @@
 """Calls between the parts of a virtual network. They go straight to the code that answers."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,8 +8,10 @@ from typing import Protocol
 import msgspec
 
 from qkdnet_client import (
+    BadRequest,
     Key,
     KeyNotFound,
+    KeyServiceError,
     KeysUnavailable,
     KmeUnreachable,
     NotAuthorised,
@@ -18,12 +21,15 @@ from qkdnet_core.errors import CodedError
 from qkdnet_core.rounds.faults import CLASSICAL_CUT
 from qkdnet_core.wire import decode
 from qkdnet_kms.errors import NotYours, OverQuota, Shortage, UnknownKey
+from qkdnet_kms.faults import Injected
 from qkdnet_kms.key_id import ServedKey
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node.mesh.messages import Envelope, News
 from qkdnet_node.node import Node
-from qkdnet_service.errors import CallFailed
+from qkdnet_service.errors import CallFailed, InvalidRequest
 from qkdnet_service.runtime import Reply
+
+_CLIENT_TIMEOUT_SECONDS = 10.0
 
 
 class Site(Protocol):
@@ -97,6 +103,10 @@ class SaeCalls:
         except (Shortage, OverQuota, StoreUnavailable) as refusal:
             self._require_still(node)
             raise KeysUnavailable(str(refusal)) from None
+        except InvalidRequest as refusal:
+            raise BadRequest(str(refusal)) from None
+        except Injected as fault:
+            raise await _as_the_client_sees(fault) from None
         finally:
             self.site.stir()
         return self._delivered(node, keys)
@@ -111,6 +121,10 @@ class SaeCalls:
             raise NotAuthorised("the key is another SAE's") from None
         except StoreUnavailable as error:
             raise OutcomeUnknown(str(error)) from None
+        except InvalidRequest as refusal:
+            raise BadRequest(str(refusal)) from None
+        except Injected as fault:
+            raise await _as_the_client_sees(fault) from None
 
     def _node(self) -> Node:
         if not self.site.node:
@@ -124,3 +138,15 @@ class SaeCalls:
     def _delivered(self, node: Node, keys: list[ServedKey]) -> list[Key]:
         self._require_still(node)
         return [Key(key.id, key.value) for key in keys]
+
+
+async def _as_the_client_sees(fault: Injected) -> KeyServiceError:
+    error: KeyServiceError = OutcomeUnknown(str(fault))
+    if fault.outcome == "hang":
+        await asyncio.sleep(_CLIENT_TIMEOUT_SECONDS)
+    elif fault.outcome in ("empty-pool", 429, 503):
+        error = KeysUnavailable(str(fault))
+    elif isinstance(fault.outcome, int) and fault.outcome < 500:
+        error = BadRequest(str(fault))
+    error.code = fault.code
+    return error

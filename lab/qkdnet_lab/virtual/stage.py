@@ -11,11 +11,13 @@ from qkdnet_deploy.layout import Layout
 from qkdnet_kms.pool import Pool
 from qkdnet_lab.capacity.supply import supply_of
 from qkdnet_lab.scenarios.results import LinkSample
-from qkdnet_lab.scenarios.stage import KeyCalls, Paths
+from qkdnet_lab.scenarios.stage import KeyCalls, Paths, StageFailed
 from qkdnet_lab.virtual.calls import SaeCalls
 from qkdnet_lab.virtual.link import Surroundings
 from qkdnet_lab.virtual.site import VirtualSite
 from qkdnet_service.description import Description, fingerprint
+from qkdnet_service.errors import Conflict
+from qkdnet_service.faults import Fault
 from qkdnet_service.tasks import NamedTasks
 
 _SECONDS_TO_START = 2.0  # about what a node's process takes
@@ -68,6 +70,18 @@ class VirtualStage:
     async def kill(self, node: str, seconds: float) -> None:
         self._start(node, after=seconds + _SECONDS_TO_START)
         self._react_to(node)
+
+    async def add_fault(self, node: str, fault: Fault) -> str:
+        if not (running := self._sites[node].node):
+            raise StageFailed(f"{node} is down")
+        try:
+            return running.kme.faults.add(fault).id
+        except Conflict as error:
+            raise StageFailed(str(error)) from None
+
+    async def clear_fault(self, node: str, fault_id: str) -> None:
+        if running := self._sites[node].node:
+            running.kme.faults.clear(fault_id)
 
     async def look(self) -> tuple[dict[str, LinkSample], Paths]:
         paths = {

@@ -1,6 +1,7 @@
 // The node that is chosen on the map, with the keys that each of its applications has had.
 
 import * as format from "./format.js";
+import { Injection } from "./injection.js";
 import { SortableTable } from "./sortable-table.js";
 
 const counted = (title, field, isBad = false) => ({
@@ -20,7 +21,7 @@ const COLUMNS = [
 
 export class NodeCard {
   constructor(parts) {
-    Object.assign(this, { parts, table: new SortableTable(parts.saes, COLUMNS) });
+    Object.assign(this, { parts, table: new SortableTable(parts.saes, COLUMNS), injection: new Injection(parts.injection) });
   }
 
   show(node) {
@@ -33,5 +34,6 @@ export class NodeCard {
     parts["node-facts"].textContent = node.saes.length ? "Its applications, counted since the node started" : "It serves no application, and only relays.";
     parts.saes.hidden = !node.saes.length;
     this.table.show(node.saes);
+    this.injection.show(node);
   }
 }

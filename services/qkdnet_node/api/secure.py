@@ -13,6 +13,7 @@ from qkdnet_node.node import Node
 from qkdnet_node.outage import begin_outage
 from qkdnet_service.control import KeyPositions, Outage, RoundOrder
 from qkdnet_service.errors import find_link
+from qkdnet_service.faults import Fault, StandingFault
 from qkdnet_service.metrics import serve_metrics
 from qkdnet_service.web import create_app, read_json, unrevoked_caller
 from qkdnet_service.web.control import control_router
@@ -26,6 +27,7 @@ def secure_app(node: Node) -> FastAPI:
 
     app = create_app(f"qkdnet key management entity {node.name}", bad_request_under="/api")
     app.state.revocations = lambda: node.directory.revocations
+    app.state.own_saes = lambda: node.directory.own_saes
     for router in (
         etsi014_router(node.kme),
         skip_router(node.kme),
@@ -34,6 +36,14 @@ def secure_app(node: Node) -> FastAPI:
     ):
         app.include_router(router)
     serve_metrics(app, metrics, [Depends(unrevoked_caller)])
+    return app
+
+
+def skip_app(node: Node) -> FastAPI:
+    """For the port where a pre-shared key admits, and so with nothing else on it."""
+    app = create_app(f"qkdnet SKIP key provider {node.name}")
+    app.state.revocations = lambda: node.directory.revocations
+    app.include_router(skip_router(node.kme))
     return app
 
 
@@ -52,6 +62,18 @@ def _control(node: Node) -> APIRouter:
     @router.post("/positions")
     async def key_positions() -> dict[str, KeyPositions]:
         return {peer: pair.positions() for peer, pair in node.pairs.open.items()}
+
+    @router.post("/faults")
+    async def add_fault(request: Request) -> StandingFault:
+        return node.kme.faults.add(await read_json(request, Fault))
+
+    @router.delete("/faults", status_code=204)
+    async def clear_faults() -> None:
+        node.kme.faults.clear()
+
+    @router.delete("/faults/{fault_id}", status_code=204)
+    async def clear_fault(fault_id: str) -> None:
+        node.kme.faults.clear(fault_id)
 
     @router.post("/outage", status_code=204)
     async def die(request: Request) -> None:

@@ -19,8 +19,10 @@ from qkdnet_node.workers.wire import ForwardedRequest, ForwardedResponse, Wire
 from qkdnet_service import description
 from qkdnet_service.config import NodeConfig, ServiceFolder
 from qkdnet_service.logs import start_logging
+from qkdnet_service.refusal_log import REFUSALS
 from qkdnet_service.serving import Listener, run_service, serve
-from qkdnet_service.web import DEFAULT_BODY_LIMIT, Refusal, read_body
+from qkdnet_service.tls.gates import CertificateGate
+from qkdnet_service.web import DEFAULT_BODY_LIMIT, Refusal, end_unanswered, read_body
 
 _BODY_LIMITS = {"node": SIZE_LIMIT, "manager": description.MOST_BYTES}
 
@@ -43,8 +45,13 @@ class Forwarder:
         number = next(self._numbers)
         self._waiting[number] = asyncio.get_running_loop().create_future()
         head = scope["method"], scope["path"], scope["query_string"], scope["headers"]
-        self._wire.send(ForwardedRequest(number, role, name, generation, *head, body))
+        self._wire.send(
+            ForwardedRequest(number, scope["state"]["address"], role, name, generation, *head, body)
+        )
         answer = await self._waiting[number]
+        if answer.ending:
+            await end_unanswered(answer.ending, scope, receive)
+            return
         await send(
             {"type": "http.response.start", "status": answer.status, "headers": answer.headers}
         )
@@ -61,10 +68,10 @@ class Forwarder:
 async def start(folder: ServiceFolder) -> None:
     config = NodeConfig.load(folder.config)
     start_logging(config.name)
-    forwarder = Forwarder(
-        await Wire[ForwardedResponse].over(socket.socket(fileno=os.dup(sys.stdin.fileno())))
-    )
-    listener = Listener(forwarder, config.host, config.port, folder, is_shared=True)
+    wire = await Wire[ForwardedResponse].over(socket.socket(fileno=os.dup(sys.stdin.fileno())))
+    forwarder, gate = Forwarder(wire), CertificateGate(folder, config.tls)
+    REFUSALS.forward = wire.send
+    listener = Listener(forwarder, config.host, config.port, gate, is_shared=True)
     await serve([listener], background=[forwarder.hear_answers()])
 
 

@@ -8,9 +8,10 @@ import sys
 
 from starlette.types import ASGIApp, Message
 
-from qkdnet_node.workers.wire import ForwardedRequest, ForwardedResponse, Wire
+from qkdnet_node.workers.wire import ForwardedRequest, ForwardedResponse, FromWorker, Wire
 from qkdnet_service.backoff import Backoff
 from qkdnet_service.config import ServiceFolder
+from qkdnet_service.refusal_log import REFUSALS, Refused
 from qkdnet_service.tls.identity import Identity
 
 
@@ -23,8 +24,11 @@ async def keep_worker(app: ASGIApp, folder: ServiceFolder) -> None:
             command = (sys.executable, "-P", "-m", __package__, folder.path)
             worker = await asyncio.create_subprocess_exec(*command, stdin=workers_end.fileno())
         try:
-            wire = await Wire[ForwardedRequest].over(own_end)
-            async for call in wire.listen(ForwardedRequest):
+            wire = await Wire[FromWorker].over(own_end)
+            async for call in wire.listen(FromWorker):
+                if isinstance(call, Refused):
+                    REFUSALS.note(call)
+                    continue
                 answering.add(task := asyncio.create_task(_answer(app, call, wire)))
                 task.add_done_callback(answering.discard)
         finally:
@@ -34,7 +38,7 @@ async def keep_worker(app: ASGIApp, folder: ServiceFolder) -> None:
         await asyncio.sleep(backoff.next_pause())
 
 
-async def _answer(app: ASGIApp, call: ForwardedRequest, wire: Wire[ForwardedRequest]) -> None:
+async def _answer(app: ASGIApp, call: ForwardedRequest, wire: Wire[FromWorker]) -> None:
     answer = ForwardedResponse(call.number, 500, [], b"")
     scope = {
         "type": "http",
@@ -43,11 +47,16 @@ async def _answer(app: ASGIApp, call: ForwardedRequest, wire: Wire[ForwardedRequ
         "path": call.path,
         "query_string": call.query,
         "headers": call.headers,
-        "state": {"identity": Identity(call.role, call.name), "generation": call.generation},
+        "state": {
+            "identity": Identity(call.role, call.name),
+            "generation": call.generation,
+            "address": call.address,
+            "connection": answer,
+        },
     }
 
     async def receive() -> Message:
-        return {"type": "http.request", "body": call.body}
+        return {"type": "http.disconnect" if answer.ending else "http.request", "body": call.body}
 
     async def send(message: Message) -> None:
         if message["type"] == "http.response.start":

@@ -39,6 +39,15 @@ class ServiceFolder:
         return self.path / "key.pem"
 
     @property
+    def own_certificate(self) -> Path:
+        """The server certificate that a user has brought, with its key."""
+        return self.path / "own-certificate.pem"
+
+    @property
+    def skip_psk(self) -> Path:
+        return self.path / "skip-psk.json"
+
+    @property
     def node_keys(self) -> Path:
         return self.path / "keys.json"
 
@@ -66,10 +75,10 @@ class ServiceFolder:
     def reset_request(self) -> Path:
         return self.path / "reset-requested"
 
-    def load_certificates(self, context: ssl.SSLContext) -> None:
+    def load_certificates(self, context: ssl.SSLContext, key_pair: Path | None = None) -> None:
         try:
             context.load_verify_locations(self.authority)
-            context.load_cert_chain(self.certificate, self.private_key)
+            context.load_cert_chain(key_pair or self.certificate, key_pair or self.private_key)
         except OSError as error:
             problem = f"the certificates in {self.path} cannot be used ({error.strerror})"
             raise StateError(f"{problem}; {PROVISION_AGAIN}") from None

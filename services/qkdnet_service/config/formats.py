@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from qkdnet_core.settings.model import Position, Relay
+from qkdnet_core.settings.model import KmeSettings, Position, Relay
 from qkdnet_service.config.stored import StoredFile
 
 
@@ -43,6 +43,20 @@ class Homes(StoredFile):
     departed: dict[str, str] = Field(default_factory=dict)
 
 
+class NodeTls(BaseModel):
+    """The certificates are PEM. The key of `own_certificate` is in a file of its own."""
+
+    key_type: str = "ecdsa-p256"
+    client_ca: str | None = None
+    own_certificate: str | None = None
+
+
+class SkipPsk(StoredFile):
+    sae: str
+    generation: int
+    key: bytes
+
+
 class NodeConfig(ServiceConfig):
     name: str
     classical_host: str
@@ -55,11 +69,15 @@ class NodeConfig(ServiceConfig):
     relay: Relay
     workers: int = 1
     peers: dict[str, Peer]
+    kme: KmeSettings = KmeSettings()
+    kme_ids: dict[str, str] = Field(default_factory=dict)  # of the nodes that have one of their own
+    tls: NodeTls = NodeTls()
+    skip_psk_port: int | None = None
 
     @property
     def fixed_at_start(self) -> dict[str, Any]:
         """A node takes up any other change while it runs."""
-        return self.model_dump(exclude={"homes", "quota_bps", "peers"})
+        return self.model_dump(exclude={"homes", "quota_bps", "peers", "kme", "kme_ids"})
 
     @property
     def own_saes(self) -> list[str]:

@@ -4,17 +4,31 @@ import datetime
 import ipaddress
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from cryptography.hazmat.primitives.asymmetric.types import CertificateIssuerPrivateKeyTypes
+from cryptography.hazmat.primitives.asymmetric.types import (
+    CertificateIssuerPrivateKeyTypes,
+    CertificatePublicKeyTypes,
+    PrivateKeyTypes,
+)
 from cryptography.x509.oid import NameOID
 
 from qkdnet_service.tls.identity import serial_number
 
 PrivateKey = CertificateIssuerPrivateKeyTypes
+PublicKey = CertificatePublicKeyTypes
+
+KEY_MAKERS: dict[str, Callable[[], PrivateKey]] = {
+    "ecdsa-p256": lambda: ec.generate_private_key(ec.SECP256R1()),
+    "ecdsa-p384": lambda: ec.generate_private_key(ec.SECP384R1()),
+    "ecdsa-p521": lambda: ec.generate_private_key(ec.SECP521R1()),
+    "rsa-2048": lambda: rsa.generate_private_key(65537, 2048),
+    "rsa-3072": lambda: rsa.generate_private_key(65537, 3072),
+    "rsa-4096": lambda: rsa.generate_private_key(65537, 4096),
+}
 
 _AUTHORITY_LIFE = datetime.timedelta(days=20 * 365)
 CERTIFICATE_LIFE = datetime.timedelta(days=825)  # the most that macOS accepts
@@ -22,14 +36,22 @@ RENEW_WITHIN = datetime.timedelta(days=365)
 _CLOCK_SKEW = datetime.timedelta(days=1)
 
 
+def key_type_of(key: PublicKey) -> str | None:
+    if isinstance(key, rsa.RSAPublicKey):
+        return f"rsa-{key.key_size}"
+    return f"ecdsa-p{key.key_size}" if isinstance(key, ec.EllipticCurvePublicKey) else None
+
+
 def new_root(title: str, key: PrivateKey) -> x509.Certificate:
     name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{title} {os.urandom(4).hex()}")])
-    return _signed(_builder(name, name, key, 0, is_authority=True), key)
+    return _signed(_builder(name, name, key.public_key(), 0, is_authority=True), key)
 
 
 def prolonged(root: x509.Certificate, key: PrivateKey) -> x509.Certificate:
     """With the same name and key, so that all that it has signed stays valid."""
-    return _signed(_builder(root.subject, root.subject, key, 0, is_authority=True), key)
+    return _signed(
+        _builder(root.subject, root.subject, key.public_key(), 0, is_authority=True), key
+    )
 
 
 def runs_out_soon(certificate: x509.Certificate) -> bool:
@@ -40,7 +62,7 @@ def issue(
     root: x509.Certificate,
     root_key: PrivateKey,
     subject: x509.Name,
-    key: PrivateKey,
+    key: PublicKey,
     purposes: Iterable[x509.ObjectIdentifier],
     names: list[x509.GeneralName],
     generation: int = 0,
@@ -82,21 +104,21 @@ def certificate_pem(certificate: x509.Certificate) -> str:
     return certificate.public_bytes(serialization.Encoding.PEM).decode()
 
 
-def key_pem(key: PrivateKey) -> str:
+def key_pem(key: PrivateKeyTypes) -> str:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     ).decode()
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: PrivateKey, generation: int, *, is_authority: bool
+    subject: x509.Name, issuer: x509.Name, key: PublicKey, generation: int, *, is_authority: bool
 ) -> x509.CertificateBuilder:
     usage = x509.KeyUsage(
         digital_signature=not is_authority,
         key_cert_sign=is_authority,
         crl_sign=is_authority,
         content_commitment=False,
-        key_encipherment=False,
+        key_encipherment=isinstance(key, rsa.RSAPublicKey) and not is_authority,
         data_encipherment=False,
         key_agreement=False,
         encipher_only=False,
@@ -104,12 +126,12 @@ def _builder(
     )
     start = datetime.datetime.now(datetime.UTC) - _CLOCK_SKEW
     return (
-        x509.CertificateBuilder(issuer, subject, key.public_key(), serial_number(generation))
+        x509.CertificateBuilder(issuer, subject, key, serial_number(generation))
         .not_valid_before(start)
         .not_valid_after(start + (_AUTHORITY_LIFE if is_authority else CERTIFICATE_LIFE))
         .add_extension(x509.BasicConstraints(is_authority, 0 if is_authority else None), True)
         .add_extension(usage, critical=True)
-        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
     )
 
 

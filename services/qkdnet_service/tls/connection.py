@@ -6,35 +6,45 @@ asyncio's and uvloop's own layers stop writing when a client does that, though T
 
 import asyncio
 import contextlib
+import json
 import socket
 import ssl
+import struct
 from collections.abc import Iterable
 from typing import Any
 
 from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection, address_of
+from qkdnet_service.refusal_log import REFUSALS, Refused
+from qkdnet_service.tls.failures import LEFT_EARLY, PLAIN_HTTP, why_handshake_failed
+from qkdnet_service.tls.gates import Handshake
 
 _HANDSHAKE_SECONDS = 60.0
 _CLOSING_SECONDS = 30.0
 _MOST_RECORD_BYTES = 1 << 14
+_SPEAK_TLS = (
+    b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n"
+    + json.dumps({"message": PLAIN_HTTP}).encode()
+)
 
 
 class TlsConnection(asyncio.Protocol):
     """It is the protocol of a TCP transport, and after the handshake the transport of `app`."""
 
     def __init__(
-        self, context: ssl.SSLContext, app: asyncio.Protocol, arriving: ConnectionLimit
+        self, handshake: Handshake, app: asyncio.Protocol, arriving: ConnectionLimit
     ) -> None:
-        self._context, self._app, self._arriving = context, app, arriving
+        (self._context, self._credential), self._app, self._arriving = handshake, app, arriving
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
+        self._tls = self._context.wrap_bio(self._incoming, self._outgoing, server_side=True)
         self._is_established = self._is_closing = self._client_has_ended = False
+        self._has_spoken = False
 
     # As a protocol
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self._tcp, self._loop = transport, asyncio.get_running_loop()
         self._socket = socket.socket(fileno=transport.get_extra_info("socket").fileno())
-        self._deadline = self._loop.call_later(_HANDSHAKE_SECONDS, self.abort)
+        self._deadline = self._loop.call_later(_HANDSHAKE_SECONDS, self._give_up)
         self._counted = HeldConnection(address_of(transport), transport.abort)
         self._arriving.take(self._counted)
 
@@ -42,6 +52,7 @@ class TlsConnection(asyncio.Protocol):
         self._socket.detach()  # the descriptor is the transport's
         self._deadline.cancel()
         self._arriving.free(self._counted)
+        self._note_if_unfinished()
         self._is_closing = True
         if self._is_established:
             self._app.connection_lost(error)
@@ -50,15 +61,19 @@ class TlsConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._is_closing:
             return
+        self._has_spoken = True
         # The system still hands over what came before a reset, but no answer could be delivered.
         if self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self._note_if_unfinished()
             self.abort()
             return
         self._incoming.write(data)
         try:
             if self._is_established or self._shake_hands():
                 self._decrypt()
-        except ssl.SSLError:
+        except ssl.SSLError as error:
+            if not self._is_established:
+                self._refuse(why_handshake_failed(error, self._context))
             self.close()  # after the alert that says why
         self._flush()
 
@@ -104,6 +119,11 @@ class TlsConnection(asyncio.Protocol):
         self._is_closing = True
         self._tcp.abort()
 
+    def reset(self) -> None:
+        if not self._tcp.is_closing():
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.abort()
+
     def is_closing(self) -> bool:
         return self._is_closing or self._tcp.is_closing()
 
@@ -114,8 +134,8 @@ class TlsConnection(asyncio.Protocol):
         self._tcp.resume_reading()
 
     def get_extra_info(self, name: str, default: Any = None) -> Any:
-        if name == "peercert":
-            return self._tls.getpeercert()
+        if name == "credential":
+            return self._credential(self._tls)
         return self._context if name == "sslcontext" else self._tcp.get_extra_info(name, default)
 
     def _shake_hands(self) -> bool:
@@ -128,6 +148,20 @@ class TlsConnection(asyncio.Protocol):
         self._is_established = True
         self._app.connection_made(self)  # type: ignore[arg-type]
         return not self._is_closing
+
+    def _refuse(self, reason: str) -> None:
+        REFUSALS.note(Refused(self._counted.client, reason))
+        if reason == PLAIN_HTTP:  # such a client could not read an alert
+            self._tcp.write(_SPEAK_TLS)
+
+    def _give_up(self) -> None:
+        self._refuse(f"the handshake took over {_HANDSHAKE_SECONDS:g} s")
+        self.abort()
+
+    def _note_if_unfinished(self) -> None:
+        """One who only sees whether the port is open has not been refused."""
+        if self._has_spoken and not (self._is_established or self._is_closing):
+            self._refuse(LEFT_EARLY)
 
     def _decrypt(self) -> None:
         records: list[bytes] = []
@@ -142,6 +176,7 @@ class TlsConnection(asyncio.Protocol):
     def _end_input(self) -> None:
         if not self._client_has_ended:
             self._client_has_ended = True
+            self._note_if_unfinished()
             if not (self._is_established and not self._is_closing and self._app.eof_received()):
                 self.close()
 

@@ -1,11 +1,15 @@
 """Who a certificate speaks for: its common name, in the role that its organisational unit gives."""
 
+import math
 import secrets
 from typing import Any, Literal, NamedTuple
 
-from qkdnet_core.settings.fields import slug
+from qkdnet_core.settings.fields import DEMONSTRATION_PREFIX, slug
 
 Role = Literal["sae", "node", "channel", "manager", "monitor"]
+GUEST = "guest"  # the role of whoever a further CA vouches for, whatever its certificate says
+OWN_DOMAIN = ".qkdnet.internal"
+MONITORED = f"monitored{OWN_DOMAIN}"  # Prometheus asks all its targets for one name
 
 
 class Identity(NamedTuple):
@@ -20,15 +24,21 @@ class Identity(NamedTuple):
     @property
     def server_name(self) -> str:
         """A name in this service's certificate alone, though all may share one address."""
-        return f"{slug(self.name)}.{self.role}.qkdnet.internal"
+        return f"{slug(self.name)}.{self.role}{OWN_DOMAIN}"
+
+
+class Credential(NamedTuple):
+    """What a client has shown in its handshake."""
+
+    identity: Identity
+    generation: int
+    expires: float = math.inf
 
 
 CHANNEL = Identity("channel", "channel")
 MANAGER = Identity("manager", "manager")
 MONITOR = Identity("monitor", "monitor")
 TOKEN = Identity("manager", "token")  # no certificate, but it has generations too
-
-DEMONSTRATION_PREFIX = "~dashboard-"  # no name in a network file can start so
 
 
 def demonstration_sae(node: str) -> str:
@@ -45,3 +55,8 @@ def serial_number(generation: int) -> int:
 
 def generation_of(serial: int) -> int:
     return serial >> _RANDOM_BITS
+
+
+def generation_at(time_of_day: float) -> int:
+    """Generations follow the clock from 2025, and a serial number has 31 bits for them."""
+    return max(0, int(time_of_day) - 1_735_689_600)

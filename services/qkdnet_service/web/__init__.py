@@ -4,16 +4,19 @@ from qkdnet_service.web.app import create_app, direct
 from qkdnet_service.web.bodies import BINARY, DEFAULT_BODY_LIMIT, read_body, read_json
 from qkdnet_service.web.callers import caller, unrevoked_caller
 from qkdnet_service.web.openapi import json_body, query_of
-from qkdnet_service.web.refusals import Error, Refusal, invalid
+from qkdnet_service.web.refusals import Ending, Error, NoAnswer, Refusal, end_unanswered, invalid
 
 __all__ = [
     "BINARY",
     "DEFAULT_BODY_LIMIT",
+    "Ending",
     "Error",
+    "NoAnswer",
     "Refusal",
     "caller",
     "create_app",
     "direct",
+    "end_unanswered",
     "invalid",
     "json_body",
     "query_of",

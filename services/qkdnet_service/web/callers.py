@@ -4,14 +4,22 @@ from collections.abc import Awaitable, Callable
 
 from fastapi import Request
 
-from qkdnet_service.tls.identity import Identity, Role
+from qkdnet_service.tls.identity import GUEST, Identity, Role
 from qkdnet_service.web.refusals import Refusal
 
 
 async def unrevoked_caller(request: Request) -> Identity:
-    """A service that knows of revocations puts a way to get them in its state."""
+    """A node's state has a way to get the revocations, and one to get its own SAEs."""
     connection = request.scope["state"]
     identity: Identity = connection["identity"]
+    if identity.role == GUEST:
+        if identity.name not in request.app.state.own_saes():
+            raise Refusal(
+                401,
+                f"the certificate's common name, '{identity.name[:80]}', is not an SAE of this "
+                "node, and its CA can vouch for nothing else",
+            )
+        identity = Identity("sae", identity.name)
     revocations = getattr(request.app.state, "revocations", None)
     if revocations and revocations().voids(*identity, connection["generation"]):
         raise Refusal(401, f"this certificate of '{identity.name}' is revoked")

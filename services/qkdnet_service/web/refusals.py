@@ -1,14 +1,16 @@
 """Turns errors into HTTP answers: a status, `{"message": …}`, and the error's code in a header."""
 
+import contextlib
 import errno
 import sqlite3
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from qkdnet_core.errors import CodedError, LocalError, RemoteError
 from qkdnet_core.settings.problems import explain
@@ -16,6 +18,7 @@ from qkdnet_core.wire import Malformed
 from qkdnet_service.database import DamagedFile
 from qkdnet_service.errors import (
     CODE_HEADER,
+    FAULT_HEADER,
     CallFailed,
     Conflict,
     InvalidRequest,
@@ -23,7 +26,9 @@ from qkdnet_service.errors import (
     NotFound,
     Unavailable,
 )
+from qkdnet_service.refusal_log import REFUSALS, Refused
 
+Ending = Literal["hang", "reset", "close"]  # of a connection, in place of an answer
 Statuses = Mapping[type[CodedError], int]  # the most specific class counts
 
 EXPECTED = (CodedError, RequestValidationError, ClientDisconnect, Malformed)
@@ -62,7 +67,58 @@ class Refusal(Exception):
         self.body = Error(message=message, details=details)
 
     def response(self) -> JSONResponse:
-        return JSONResponse(self.body.model_dump(exclude_none=True), self.status, self.headers)
+        return _NotedResponse(self)
+
+    async def deliver(
+        self, response: JSONResponse, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        await JSONResponse.__call__(response, scope, receive, send)
+
+
+class NoAnswer(Refusal):
+    """An injected fault. Its status is never sent, and is the one that nginx logs for this."""
+
+    def __init__(self, how: Ending, message: str, headers: Mapping[str, str], code: str) -> None:
+        super().__init__(444, message, None, headers, code)
+        self._how = how
+
+    async def deliver(
+        self, response: JSONResponse, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        await end_unanswered(self._how, scope, receive)
+
+
+async def end_unanswered(how: Ending, scope: Scope, receive: Receive) -> None:
+    with contextlib.suppress(ReferenceError):  # the client has gone already
+        scope["state"]["connection"].end_unanswered(how)
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+class _NotedResponse(JSONResponse):
+    """It logs itself as it leaves, so a request that is served pays nothing for the log."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        content = refusal.body.model_dump(exclude_none=True)
+        super().__init__(content, refusal.status, refusal.headers)
+        self._refusal = refusal.with_traceback(None)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal
+        if "address" in (state := scope.get("state", {})):
+            role, name = state["identity"]
+            refused = Refused(
+                state["address"],
+                refusal.body.message,
+                role,
+                name or None,
+                f"{scope['method']} {scope['path']}",
+                None if isinstance(refusal, NoAnswer) else refusal.status,
+                refusal.headers[CODE_HEADER] if refusal.status >= 500 else None,
+                FAULT_HEADER in refusal.headers,
+            )
+            REFUSALS.note(refused)
+        await refusal.deliver(self, scope, receive, send)
 
 
 def refusal_for(error: Exception, statuses: Statuses = USUAL_STATUSES) -> Refusal:

@@ -3,6 +3,7 @@
 from qkdnet_core.settings.model.changes import Changes, merged, patched
 from qkdnet_core.settings.model.demand import Demand
 from qkdnet_core.settings.model.hardware import MAX_LENGTH_KM, Hardware
+from qkdnet_core.settings.model.kme import KmeSettings, Tls
 from qkdnet_core.settings.model.link import Link
 from qkdnet_core.settings.model.medium import Medium
 from qkdnet_core.settings.model.network import MOST_HOPS, Network, Node, Relay, default_network
@@ -18,6 +19,7 @@ __all__ = [
     "Changes",
     "Demand",
     "Hardware",
+    "KmeSettings",
     "Link",
     "Medium",
     "Network",
@@ -26,6 +28,7 @@ __all__ = [
     "Position",
     "Relay",
     "RoundSettings",
+    "Tls",
     "check_usable",
     "default_network",
     "merged",

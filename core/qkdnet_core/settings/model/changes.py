@@ -33,6 +33,21 @@ def patched(link: Link, *layers: Mapping[str, Any]) -> Link:
     return Link.model_validate(merged(chosen, changes))
 
 
+def changes_between(old: Link, new: Link) -> dict[str, Any]:
+    """Those that give `old` the settings of `new`. There are none if it has them."""
+
+    def replacing(before: Any, after: Any) -> Any:
+        if not (isinstance(before, dict) and isinstance(after, dict)):
+            return after
+        return {name: replacing(before.get(name), after.get(name)) for name in before | after}
+
+    if old.model_dump() == new.model_dump():
+        return {}
+    return dict(
+        replacing(*(link.model_dump(mode="json", exclude_unset=True) for link in (old, new)))
+    )
+
+
 def require_same_link(old: Link, new: Link, path: list[str | int], remedy: str) -> None:
     for setting in IDENTITY:
         if getattr(old, setting) != getattr(new, setting):

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from qkdnet_core.settings.fields import Amount, FieldProblem, Name, Settings, Whole
+from qkdnet_core.settings.fields import Amount, EntityId, FieldProblem, Settings, Whole
 
 MIN_KEY_BITS, MAX_KEY_BITS = 64, 65_536
 
@@ -17,8 +17,8 @@ Period = Annotated[Amount, Field(ge=0.001, le=365 * 86_400)]
 class Demand(Settings):
     """Key for two SAEs: one key every so often, or so many bits a second."""
 
-    master: Name = Field(description="The SAE that draws each key.")
-    slave: Name = Field(description="The SAE that fetches it.")
+    master: EntityId = Field(description="The SAE that draws each key.")
+    slave: EntityId = Field(description="The SAE that fetches it.")
     every_s: Period | None = Field(default=None, description="The time from one key to the next.")
     key_bits: KeyBits = 256
     bits_per_second: Annotated[Amount, Field(ge=1e-6, le=1e10)] | None = Field(

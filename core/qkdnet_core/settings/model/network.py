@@ -7,6 +7,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from qkdnet_core.settings.fields import (
     Amount,
+    EntityId,
     FieldProblem,
     Hostname,
     Name,
@@ -20,6 +21,7 @@ from qkdnet_core.settings.fields import (
 )
 from qkdnet_core.settings.model.demand import Demand
 from qkdnet_core.settings.model.hardware import MAX_LENGTH_KM, ONE_NODE_TWICE
+from qkdnet_core.settings.model.kme import KmeSettings, Tls
 from qkdnet_core.settings.model.link import Link
 from qkdnet_core.settings.model.pool_limits import (
     KEY_LIFETIME,
@@ -38,7 +40,7 @@ MOST_NODES, MOST_LINKS, MOST_DEMANDS = 200, 1000, 5000
 class Node(Settings):
     """A QKD node, with its key management service."""
 
-    saes: tuple[Name, ...] = Field(
+    saes: tuple[EntityId, ...] = Field(
         default=(),
         max_length=1000,
         description="The applications that it serves. Each gets a client certificate.",
@@ -52,13 +54,18 @@ class Node(Settings):
     )
     host: Hostname | None = Field(default=None, description="Its machine in a cluster.")
     workers: Whole = Field(default=1, ge=1, le=16, description="Processes that serve its port.")
-    quota_bps: dict[Name, Annotated[Amount, Field(ge=1, le=1e12)]] = Field(
+    quota_bps: dict[EntityId, Annotated[Amount, Field(ge=1, le=1e12)]] = Field(
         default_factory=dict, description="By SAE, the most bits a second that it may draw."
     )
-    skip_sae: Name | None = Field(
+    skip_sae: EntityId | None = Field(
         default_factory=lambda earlier: next(iter(earlier["saes"]), None),
         description="The SAE that may use SKIP. Default: the first.",
     )
+    skip_psk_port: Whole | None = Field(
+        default=None, ge=1, le=65535, description="Serves SKIP over TLS with a pre-shared key."
+    )
+    kme: KmeSettings = Field(default=KmeSettings(), description="Its ID, limits and delay.")
+    tls: Tls = Field(default=Tls(), description="Its certificates, and whose it accepts.")
 
     @field_validator("saes", "hostnames", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
@@ -69,6 +76,13 @@ class Node(Settings):
     @classmethod
     def _skip_for_own_sae(cls, name: str, info: ValidationInfo) -> str:
         return _own_sae(name, info, [])
+
+    @field_validator("skip_psk_port")
+    @classmethod
+    def _psk_for_an_sae(cls, port: int, info: ValidationInfo) -> int:
+        if info.data.get("saes") == ():
+            raise ValueError("needs an SAE to serve; add one to this node's saes")
+        return port
 
     @field_validator("quota_bps")
     @classmethod
@@ -140,6 +154,10 @@ class Network(Settings):
         """Each SAE's node."""
         return {sae: name for name, node in self.nodes.items() for sae in node.saes}
 
+    @property
+    def kme_ids(self) -> dict[str, str]:
+        return {name: node.kme.id or name for name, node in self.nodes.items()}
+
     @field_validator("nodes", mode="before", json_schema_input_type=dict[str, Node | None])
     @classmethod
     def _bare_nodes(cls, nodes: Any) -> Any:
@@ -199,8 +217,28 @@ class Network(Settings):
     def _ports_differ(self) -> Self:
         owners: dict[int, str] = {}
         for name, node in self.nodes.items():
-            if node.port and (owner := owners.setdefault(node.port, name)) != name:
-                raise FieldProblem(["nodes", name, "port"], f"is that of '{owner}' too; change one")
+            for setting, port in (("port", node.port), ("skip_psk_port", node.skip_psk_port)):
+                if port in owners:
+                    complaint = f"is that of '{owners[port]}' too; change one"
+                    raise FieldProblem(["nodes", name, setting], complaint)
+                owners |= {port: name} if port else {}
+        return self
+
+    @model_validator(mode="after")
+    def _kme_ids_differ(self) -> Self:
+        owners = {name.casefold(): name for name in self.nodes}
+        for name, node in self.nodes.items():
+            if node.kme.id and (owner := owners.setdefault(node.kme.id.casefold(), name)) != name:
+                raise FieldProblem(["nodes", name, "kme", "id"], f"is that of '{owner}'; change it")
+        return self
+
+    @model_validator(mode="after")
+    def _demands_fit_their_kmes(self) -> Self:
+        homes = self.homes if self.demands else {}
+        for index, demand in enumerate(self.demands):
+            if not (kme := self.nodes[homes[demand.master]].kme).issues(demand.key_bits):
+                complaint = f"must be {kme.sizes}, by the `kme` of '{homes[demand.master]}'"
+                raise FieldProblem(["demands", index, "key_bits"], complaint)
         return self
 
     @model_validator(mode="after")
