@@ -33,6 +33,7 @@ LONGEST = [
     "test_faults",
     "test_simulation",
     "test_package",
+    "test_rekey",
     "test_guides",
     "test_restarts",
 ]

@@ -7,6 +7,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -21,10 +22,12 @@ from harness import (
     assert_outside_clients_agree,
     assert_printed_curl_lines_work,
     eventually,
+    free_port,
     free_ports,
     qkdnet,
 )
-from qkdnet import load_network
+from lab_pki import LabPki, openssl
+from qkdnet import KeyClient, load_network
 from qkdnet.testing import RunningNetwork
 from qkdnet_deploy import DEFAULT_SUBNETS
 from qkdnet_deploy.containers.compose import render_compose
@@ -69,12 +72,43 @@ def test_a_large_network_takes_one_subnet_from_docker_and_none_from_another_proj
         assert (refused.returncode, words in refused.stderr) == (2, True)
 
 
+def bring_own_pki(file):
+    lab, settings = LabPki(file.with_name("lab")), YAML(typ="safe").load(file)
+    lab.issue("kme", "/CN=kme", "subjectAltName=IP:127.0.0.1")
+    lab.issue("device", "/CN=carol-app")
+    tls = {"client_ca": "lab/issuing.pem", "cert": "lab/kme.pem", "key": "lab/kme.key"}
+    settings["nodes"]["carol"] = {"saes": ["carol-app"], "tls": tls, "skip_psk_port": free_port()}
+    settings["links"].append({"between": ["bob", "carol"], "pace": "manual"})
+    file.write_text(json.dumps(settings))
+
+
+def assert_own_pki_works(docker, network, folder):
+    """With a certificate from the lab's CA, with a signed request, and with a pre-shared key."""
+    lab, access, carol = folder / "lab", folder / ".qkdnet-compose", network.home("carol-app")
+    openssl(access, "req", "-new", "-key", lab / "device.key", "-subj", "/CN=x", "-out", "a.csr")
+    signing = ("cert", "sign", access / "a.csr", "--sae", "carol-app", "--out", "a.pem")
+    printed = qkdnet(*signing, "--state", access).stderr.partition("provision qkdnet ")[2]
+    docker.administer(*printed.split()[:-2])
+    qkdnet("cert", "export", "carol-app", "--p12", lab / "a.p12", "--state", access, check=True)
+    key = lab / "device.key"
+    for cert, own in ((lab / "device.pem", key), (access / "a.pem", key), (lab / "a.p12", None)):
+        with KeyClient(carol["kme"], cert=cert, key=own, ca=lab / "issuing.pem") as client:
+            assert client.status("bob-app").master_sae_id == "carol-app"
+    psk = carol["skip_psk"]
+    own = ("-psk_identity", psk["identity"], "-psk", Path(psk["key"]).read_text().strip())
+    router = ("s_client", "-quiet", "-connect", psk["url"].removeprefix("https://"), *own)
+    request = b"GET /capabilities HTTP/1.1\r\nHost: kp\r\nConnection: close\r\n\r\n"
+    assert b'"localSystemID":"carol"' in openssl(folder, *router, input=request).stdout
+
+
 @pytest.fixture
 def docker(tmp_path, request):
     """With an example's Compose file, on ports of its own."""
     docker, example = Docker(tmp_path), ROOT / f"examples/{request.param}.yaml"
     shutil.copy(example, tmp_path)
     os.chown(tmp_path / example.name, HOST_USER, -1)
+    if request.param == "alice-bob":
+        bring_own_pki(tmp_path / example.name)
     options = ("--source", ROOT, "--port", free_ports(7))
     qkdnet("deploy", "compose", example.name, *options, cwd=tmp_path, check=True)
     yield docker
@@ -97,10 +131,14 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     assert network.endpoints["manager"]["token"] == token.read_text()
     assert {path.stat().st_uid for path in endpoints.parent.rglob("*")} == {HOST_USER}
     assert_outside_clients_agree(network)
+    assert_own_pki_works(docker, network, tmp_path)
 
     containers = json.loads(docker("inspect", *docker("compose", "ps", "--quiet").split()))
     services = {c["Config"]["Labels"]["com.docker.compose.service"]: c for c in containers}
-    assert sorted(services) == ["alice", "alice-redis", "bob", "bob-redis", "channel", "manager"]
+    assert sorted(services) == [
+        *(f"{node}{part}" for node in ("alice", "bob", "carol") for part in ("", "-redis")),
+        *("channel", "manager"),
+    ]
     assert {(c["Config"]["User"], c["State"]["Health"]["Status"]) for c in containers} == {
         ("10001:10001", "healthy")
     }
@@ -108,7 +146,10 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
         assert not container["HostConfig"]["SecurityOpt"]
         assert "NoNewPrivs:\t1" in docker("exec", container["Id"], "cat", "/proc/1/status")
     (provision,) = json.loads(docker("inspect", f"{docker.project}-provision-1"))
-    assert sorted(m["Mode"] for m in provision["Mounts"] if m["Type"] == "bind") == ["ro,z", "rw,z"]
+    assert sorted(m["Mode"] for m in provision["Mounts"] if m["Type"] == "bind") == [
+        *4 * ["ro,z"],
+        "rw,z",
+    ]
     for node in ("alice", "bob"):
         (private,) = services[f"{node}-redis"]["NetworkSettings"]["Networks"]
         members = [
@@ -117,7 +158,8 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
         assert sorted(members) == [node, f"{node}-redis"]
         redis = ("compose", "exec", "-T", f"{node}-redis", "sh", "-c")
         assert "NOAUTH" in docker(*redis, "redis-cli dbsize")
-        assert docker(*redis, "REDISCLI_AUTH=$(cat password) redis-cli dbsize").strip() == "1"
+        pairs = docker(*redis, "REDISCLI_AUTH=$(cat password) redis-cli dbsize")
+        assert int(pairs) == {"alice": 1, "bob": 2}[node]
 
     example = ROOT / "examples/experiments/distance-and-method.yaml"
     qkdnet(

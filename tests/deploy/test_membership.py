@@ -23,6 +23,7 @@ from qkdnet_service.errors import CallFailed
 from qkdnet_service.host import HOST
 from qkdnet_service.serving import HttpServer, Listener
 from qkdnet_service.tls.certificates import CERTIFICATE_LIFE
+from qkdnet_service.tls.gates import CertificateGate
 from qkdnet_service.tls.identity import CHANNEL
 from qkdnet_service.tls.revocations import revocations_in
 from qkdnet_service.web import create_app
@@ -243,7 +244,9 @@ def test_revocations_at_once_all_hold_while_the_node_reads_them(bob, tmp_path):
 async def channel(bob, tmp_path):
     """The URL of a server that has the channel's first certificate, and keeps it."""
     port, stopping = free_port(), asyncio.Event()
-    listener = Listener(create_app("test"), "127.0.0.1", port, ServiceFolder(tmp_path / "channel"))
+    listener = Listener(
+        create_app("test"), "127.0.0.1", port, CertificateGate(ServiceFolder(tmp_path / "channel"))
+    )
     server = HttpServer(listener, 100, stopping)
     serving = asyncio.create_task(server.serve())
     await asyncio.to_thread(eventually, lambda: server.started)

@@ -6,6 +6,7 @@ import datetime
 import json
 import re
 import ssl
+import time
 from typing import NamedTuple
 
 import httpx
@@ -17,6 +18,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from harness import LocalNetwork, eventually, triangle
+from lab_pki import LabPki
 from listeners import Connection, listeners_of, processes_by_port
 from qkdnet_core.auth.credentials import generate_key_pair
 from qkdnet_core.auth.methods import Signature
@@ -60,11 +62,11 @@ CONTROLLED = EVERYWHERE | {
 RULES = {
     "node": CONTROLLED
     | {
-        "GET /api/v1/keys/{slave_SAE_ID}/status": "an own SAE",
-        "GET /api/v1/keys/{slave_SAE_ID}/enc_keys": "an own SAE",
-        "POST /api/v1/keys/{slave_SAE_ID}/enc_keys": "an own SAE",
-        "GET /api/v1/keys/{master_SAE_ID}/dec_keys": "an own SAE",
-        "POST /api/v1/keys/{master_SAE_ID}/dec_keys": "an own SAE",
+        "GET /api/v1/keys/{slave_SAE_ID:path}/status": "an own SAE",
+        "GET /api/v1/keys/{slave_SAE_ID:path}/enc_keys": "an own SAE",
+        "POST /api/v1/keys/{slave_SAE_ID:path}/enc_keys": "an own SAE",
+        "GET /api/v1/keys/{master_SAE_ID:path}/dec_keys": "an own SAE",
+        "POST /api/v1/keys/{master_SAE_ID:path}/dec_keys": "an own SAE",
         "GET /capabilities": "the SKIP SAE",
         "GET /key": "the SKIP SAE",
         "GET /key/{keyId}": "the SKIP SAE",
@@ -75,6 +77,9 @@ RULES = {
         "POST /control/links/{link_id}/exchanges": "the manager",
         "POST /control/outage": "the manager",
         "POST /control/positions": "the manager",
+        "POST /control/faults": "the manager",
+        "DELETE /control/faults": "the manager",
+        "DELETE /control/faults/{fault_id}": "the manager",
     },
     "channel": CONTROLLED
     | {
@@ -108,6 +113,12 @@ RULES = {
             "GET /api/services",
             "GET /api/nodes",
             "POST /api/nodes/{name}/outage",
+            "POST /api/nodes/{name}/faults",
+            "GET /api/nodes/{name}/faults",
+            "DELETE /api/nodes/{name}/faults",
+            "DELETE /api/nodes/{name}/faults/{fault_id}",
+            "GET /api/nodes/{name}/refusals",
+            "GET /api/refusals",
             "GET /api/pending",
             "GET /api/routes",
             "POST /api/routes/demonstration",
@@ -149,6 +160,31 @@ def certificate(folder, authority, holder, standing):
     return Certificate(holder, standing, folder)
 
 
+def from_a_further_ca(folder, own):
+    """Bob trusts two more CAs, of which one has taken the name of the network's own."""
+    lab = LabPki(folder / "lab")
+    name = own.certificate.subject.rfc4514_string()
+    lab.issue("namesake", f"/{name}", "basicConstraints=CA:true", by=None)
+    lab.joined("trusted.pem", "issuing.pem", "namesake.pem")
+    dashboards = Identity("sae", demonstration_sae("bob"))
+    claims = [
+        BOB_APP,
+        Identity("manager", "bob-app"),
+        ALICE_APP,
+        dashboards,
+        ALICE,
+        MANAGER,
+        MONITOR,
+    ]
+    for who, by in [*((who, "issuing") for who in claims), (MANAGER, "namesake")]:
+        files = ServiceFolder(lab / "-".join((by, *who)))
+        files.path.mkdir()
+        issued = lab.issue("next", f"/OU={who.role}/CN={who.name}", by=by)
+        issued["cert"].rename(files.certificate)
+        issued["key"].rename(files.private_key)
+        yield Certificate(who, "from Bob's further CA", files)
+
+
 def signed_by_an_sae(folder, sae):
     """A manager's certificate, in a chain that does lead to the network's authority."""
     folder = ServiceFolder(folder / "signed by an SAE")
@@ -158,7 +194,7 @@ def signed_by_an_sae(folder, sae):
         x509.load_pem_x509_certificate(chain),
         signer,
         x509.Name.from_rfc4514_string(subject),
-        signer,
+        signer.public_key(),
         [ExtendedKeyUsageOID.CLIENT_AUTH],
         [],
     )
@@ -175,6 +211,7 @@ def network(tmp_path_factory):
     del settings["links"][1]
     settings["nodes"] = {name: {"saes": saes} for name, saes in SAES.items()}
     settings["nodes"]["bob"]["workers"] = 2
+    settings["nodes"]["bob"]["tls"] = {"client_ca": "lab/trusted.pem"}
     network = LocalNetwork(folder, settings)
     own, other = Authority(network.state / "authority"), Authority(folder / "another network")
 
@@ -182,6 +219,8 @@ def network(tmp_path_factory):
     for stolen in held:
         own.root.revoke(stolen.holder)
         own.root.readmit(stolen.holder)
+    time.sleep(1)  # so that the next are from after those revocations
+    held += from_a_further_ca(folder, own)
 
     with network:
         valid = [
@@ -240,7 +279,7 @@ def outcome(connection, route, at, headers, query=""):
     method, path = route.split()
     other_sae = "alice-app" if at == "bob" else "bob-app"
     path = re.sub(r"^/links/{link_id}", "/links/alice-bob", path)
-    path = re.sub(r"{\w+_SAE_ID}", other_sae, path).replace("/static", "/static/style.css")
+    path = re.sub(r"{\w+_SAE_ID:path}", other_sae, path).replace("/static", "/static/style.css")
     path = re.sub(r"{\w+}", "nothing", path)
     try:
         connection.request(method, path + query, None if method == "GET" else b"?", headers)
@@ -251,10 +290,13 @@ def outcome(connection, route, at, headers, query=""):
         return "no connection"
     if response.status == 401 and list(json.loads(body)) == ["message"]:
         return "refused"
-    return "admitted" if response.status in (200, 400, 404) else response.status
+    return "admitted" if response.status in (200, 204, 400, 404) else response.status
 
 
 def due(rule, certificate, at):
+    if certificate.standing == "from Bob's further CA" and at == "bob":
+        standing = "valid" if certificate.holder.name in SAES[at] else "revoked"
+        certificate = Certificate(Identity("sae", certificate.holder.name), standing, None)
     if certificate.standing not in ("valid", "revoked"):
         return "no connection"
     if rule == OPEN or (certificate.standing == "valid" and ADMITS[rule](certificate.holder, at)):

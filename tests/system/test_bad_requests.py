@@ -42,6 +42,7 @@ from qkdnet_node.mesh import messages as mesh
 from qkdnet_node.node import Node
 from qkdnet_service.config import ManagerConfig, NodeConfig, ServiceFolder
 from qkdnet_service.control import Exchange, Outage, Poll, RoundOrder
+from qkdnet_service.faults import Fault
 from qkdnet_service.host import HOST
 from qkdnet_service.tls.identity import CHANNEL, Identity
 from qkdnet_service.web import BINARY, json_body
@@ -59,6 +60,9 @@ PRIVATE = {
         "POST /control/links/{link_id}/exchanges": ("manager", "alice", RoundOrder),
         "POST /control/outage": ("manager", "alice", Outage),
         "POST /control/positions": ("manager", "alice", None),
+        "POST /control/faults": ("manager", "alice", Fault),
+        "DELETE /control/faults": ("manager", "alice", None),
+        "DELETE /control/faults/{fault_id}": ("manager", "alice", None),
         "POST /mesh/news": ("nodes/bob", "alice", mesh.News(b"life", b"x", [b"y"], [b"z"])),
         "POST /mesh/relay": (
             *("nodes/bob", "alice"),
@@ -176,6 +180,8 @@ def network(started):
     """A service answers an unexpected exception with 503, so its log is the witness."""
     known = started.logged_errors()
     yield started
+    for node in ("alice", "bob"):
+        started.manager.delete(f"/api/nodes/{node}/faults").raise_for_status()
     assert [error for error in started.logged_errors() if error not in known] == []
     assert started.services() == started.first_services
 
@@ -204,7 +210,7 @@ async def test_no_route_is_left_out(network, tmp_path):
     await store.close()
     for api, app in apps.items():
         served = {
-            f"{method} {route.path}" if route.methods else f"GET {route.path}/{{file}}"
+            f"{method} {route.path_format}" if route.methods else f"GET {route.path}/{{file}}"
             for route in iter_route_contexts(app.routes)
             for method in set(route.methods or ["GET"]) - {"HEAD"}
         }

@@ -28,10 +28,9 @@ from terminal import Terminal
 
 NOT_RUN = {
     "./run test": "it is what runs this",
-    "wg set": "it needs root and a WireGuard tunnel",
     "./run scenario examples/scenarios/ring-outages.yaml": "it takes over a minute",
 }
-PORTS = [*range(8400, 8406), 8410, *range(8500, 8526)]
+PORTS = [*range(8400, 8406), 8410, *range(8500, 8526), *range(8600, 8606)]
 BLOCK_END = "-- the block has ended --"
 
 

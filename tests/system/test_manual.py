@@ -14,7 +14,7 @@ from qkdnet_cli.commands import app
 
 COMMAND_LINE = typer.main.get_command(app)
 RUNS_OWN_COMMANDS = re.findall(r"^  (\w+)\)$", (ROOT / "run").read_text(), re.MULTILINE)
-PYTESTS_OPTIONS = {"--hypothesis-profile", "--hypothesis-seed"}
+PYTESTS_OPTIONS = {"--hypothesis-profile", "--hypothesis-seed", "--qkd-network"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 
