@@ -62,9 +62,9 @@ def node_folder(state: Path, name: str) -> ServiceFolder:
 
 
 def file_stem(name: str, others: Collection[str]) -> str:
-    """The name itself, unless a file system that ignores case would take it for another."""
+    """The name itself, unless a file system or a locale might lose it or take it for another."""
     has_twin = any(other != name and other.casefold() == name.casefold() for other in others)
-    return slug(name) if has_twin else name.replace("/", "%2F")
+    return slug(name) if has_twin or not name.isascii() else name.replace("/", "%2F")
 
 
 def log_stem(node: str, nodes: Collection[str]) -> str:

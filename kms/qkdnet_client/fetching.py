@@ -78,7 +78,7 @@ class Fetching:
         while True:
             try:
                 return list(await make(call))
-            except (BadRequest, KeysUnavailable) as refusal:
+            except (BadRequest, NotAuthorised, KeysUnavailable) as refusal:
                 if is_final(refusal) or time.monotonic() >= deadline:
                     raise
             await asyncio.sleep(pause)

@@ -276,3 +276,15 @@ def test_an_interrupted_scenario_repairs_its_links_and_keeps_its_results(ring, t
         assert process.wait(60) == 130
     assert ring.links()["b-c"]["eve"] is None
     assert json.loads((tmp_path / "results.json").read_text())["complete"] is False
+
+
+def test_a_live_scenario_injects_its_faults_and_leaves_none(ring, tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "duration_s: 3\nload: {vpn: {master: a-app, slave: b-app}}\n"
+        "events: [{at_s: 0, node: A, fault: {answer: 418}}]"
+    )
+    qkdnet("scenario", "s.yaml", "--state", ring.state, "--out", "out", cwd=tmp_path)
+    run = ScenarioRun.model_validate_json((tmp_path / "out/results.json").read_text())
+    assert [(event.what, event.problem) for event in run.events] == [("a injects 418", None)]
+    assert run.loads["vpn"].reasons["injected fault: 418"] > 0
+    assert ring.manager.get("/api/nodes/a/faults").json() == []

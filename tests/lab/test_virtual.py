@@ -210,3 +210,20 @@ def test_a_seed_gives_the_same_results_and_a_missed_share_fails_the_run(tmp_path
     assert first["totals"]["requests"] == first["totals"]["served"] + first["totals"]["refused"]
     other = play(network, seed=8, duration_s=120).model_dump(mode="json")
     assert other["samples"][0] != first["samples"][0]
+
+
+def test_injected_faults_and_a_vendors_delay_follow_the_clock():
+    settings = network_of("ab").model_dump(mode="json", exclude_unset=True)
+    settings["nodes"]["a"]["kme"] = {"delay_ms": 250}
+    events = [
+        {"at_s": 9.5, "for_s": 5, "node": "a", "fault": {"call": "enc_keys", "answer": 503}},
+        {"at_s": 19.5, "node": "b", "fault": {"answer": "wrong-key", "times": 3}},
+        {"at_s": 29.5, "node": "b", "fault": {"answer": 400, "sae": "B-2", "times": 4}},
+        {"at_s": 39.5, "node": "a", "fault": {"answer": "hang", "times": 1}},
+    ]
+    loads = load("ab", every_s=1)
+    run = play(Network.model_validate(settings), duration_s=59.5, load=loads, events=events)
+    (result,) = run.loads.values()
+    assert (result.reasons["injected fault: 503"], result.refused) == (5, 6)
+    assert result.keys == {"equal": 51, "altered": 3}
+    assert result.median_wait_s == pytest.approx(0.25)

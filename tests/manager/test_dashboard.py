@@ -185,6 +185,23 @@ def test_a_nodes_applications_and_a_links_use_are_shown(page, network):
     expect(part(page, "node")).to_be_hidden()
 
 
+def test_a_fault_is_injected_by_click_and_refusals_are_shown_as_text(page, network):
+    page.get_by_role("button", name="Node alice").click()
+    form = part(page, "injection")
+    form.get_by_role("combobox", name="Call").select_option("enc_keys")
+    form.get_by_role("combobox", name="SAE").select_option("alice-2")
+    form.get_by_role("button", name="Inject").click()
+    expect(part(page, "troubles")).to_have_text("Faults are being injected at alice.")
+    assert not network.try_draw("alice-2")
+    expect(part(page, "standing")).to_have_text("Injecting 503 on enc_keys for alice-2. So far: 1.")
+    assert not network.try_draw("bob-app", MARKUP)
+    newest, earlier = (part(page, "refusals").get_by_role("listitem").nth(n) for n in (0, 1))
+    expect(newest).to_contain_text(f"there is no SAE '{MARKUP}'")
+    expect(earlier).to_contain_text(re.compile(r"injected fault: 503.*alice-2 at 127\.0\.0\.1"))
+    form.get_by_role("button", name="Clear").click()
+    expect(part(page, "troubles")).to_be_hidden()
+
+
 def test_fifty_sites_lie_where_they_are_and_can_be_read(page, network):
     """The manager's answers are those of one real link, repeated over SNDlib's germany50."""
     graph, real = topohub.get("sndlib/germany50"), network.link()
@@ -194,6 +211,7 @@ def test_fifty_sites_lie_where_they_are_and_can_be_read(page, network):
             "name": s["name"],
             "up": True,
             "saes": [],
+            "faults": [],
             "position": {"lon": s["pos"][0], "lat": s["pos"][1]},
         }
         for s in graph["nodes"]
