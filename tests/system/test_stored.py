@@ -26,6 +26,7 @@ from qkdnet_apps.qds.distribution import make_swap
 from qkdnet_apps.qds.documents import Offer, Signature, Swap
 from qkdnet_apps.qds.errors import Refused
 from qkdnet_apps.qds.keyring import Batch, Keyring, Slot
+from qkdnet_apps.rekey.memory import Memory
 from qkdnet_core.auth import trust
 from qkdnet_core.auth.catalog import KEM
 from qkdnet_core.auth.credentials import Credentials
@@ -53,7 +54,7 @@ from qkdnet_manager.history import History
 from qkdnet_node.links.outbox import Outbox
 from qkdnet_node.outage import _OutageFile
 from qkdnet_service import config
-from qkdnet_service.config import NodeConfig, NodeKeys, ServiceFolder, StateError
+from qkdnet_service.config import NodeConfig, NodeKeys, ServiceFolder, SkipPsk, StateError
 from qkdnet_service.config.folder import _LinksFile
 from qkdnet_service.database import open_database
 from qkdnet_service.host import HOST
@@ -521,3 +522,10 @@ def test_the_record_of_what_was_applied_opens_whole():
     stored = json.loads((state / "applied.json").read_text())
     assert_holds(last_applied(state), stored)
     assert_holds(applied_network(state), stored["network"])
+
+
+def test_a_pre_shared_key_and_a_daemons_memory_open():
+    psk = SkipPsk.load(ROOT / "tests/stored/v2/skip-psk.json")
+    memory = Memory.load(ROOT / "tests/stored/v2/rekey-memory.json")
+    assert (psk.sae, memory.proved_at, memory.unproved.since) == ("enc-1", 120.5, 240.5)
+    assert psk.key == memory.unproved.value == bytes(range(32))

@@ -88,7 +88,7 @@ def read_key_pair(cert: Path, key: Path | None, password: bytes | None) -> KeyPa
 def read_password(path: Path) -> bytes:
     content, _ = _read(path)
     with _complaining(path, "it is not UTF-8 or UTF-16 text"):
-        return content.decode(json.detect_encoding(content)).rstrip("\r\n").encode()
+        return content.decode(json.detect_encoding(content)).strip().encode()
 
 
 def _read_key(path: Path, password: bytes | None) -> PrivateKeyTypes:
