@@ -31,11 +31,12 @@ def a_cut_and_an_empty_pool(network: RunningNetwork) -> None:
 
 
 def seconds_between(network: RunningNetwork, test: Callable[[RunningNetwork], None]) -> float:
-    with Tidier(network).for_one_test():
-        test(network)
-        ended = time.perf_counter()
-    with Tidier(network).for_one_test():
-        return time.perf_counter() - ended
+    found = (tidier := Tidier(network)).prepare()
+    test(network)
+    ended = time.perf_counter()
+    tidier.restore(found)
+    tidier.prepare()
+    return time.perf_counter() - ended
 
 
 if __name__ == "__main__":

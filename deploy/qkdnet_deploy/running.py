@@ -100,10 +100,10 @@ class RunningNetwork:
         self._manager.call("PATCH", "links", self._link(link), body={"fault": None})
 
     def _link(self, link: str | None) -> str:
-        ids = [link] if link else [view["id"] for view in self._manager.call("GET", "links")]
-        if len(ids) > 1:
-            raise ValueError(f"name a link; {suggest('', ids)}")
-        return ids[0]
+        ids = [str(view["id"]) for view in self._manager.call("GET", "links")]
+        if link not in ids and (link or len(ids) > 1):
+            raise ValueError(f"name one of this network's links; {suggest(link or '', ids)}")
+        return link or ids[0]
 
     def _home(self, sae: str) -> str:
         homes = {name: home for home, node in self._endpoints.nodes.items() for name in node.saes}

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from qkdnet_core.settings.model import Link
 from qkdnet_core.settings.model.changes import changes_between
@@ -15,18 +15,24 @@ STOCK_BITS = 100 * 256  # at each end of each link
 _PATIENCE_SECONDS = 120.0
 
 
+class Found(NamedTuple):
+    links: dict[str, Link]
+    fault_ids: set[str]
+
+
 class Tidier:
     def __init__(self, network: RunningNetwork) -> None:
         self._state = network.state
         self._manager = BlockingManagerClient(network.manager_url, network.manager_token)
 
-    @contextlib.contextmanager
-    def for_one_test(self) -> Iterator[None]:
-        """What fixtures of a wider scope have set up beforehand stays."""
+    def prepare(self) -> Found:
+        """Stocks the network, and notes what fixtures of a wider scope have set up."""
         nodes = self._until_all_are_up()
         links = {view["id"]: Link.model_validate(view["chosen"]) for view in self._stock()}
-        faults = {fault["id"] for node in nodes for fault in node["faults"]}
-        yield
+        return Found(links, {fault["id"] for node in nodes for fault in node["faults"]})
+
+    def restore(self, found: Found) -> None:
+        links, faults = found
         for node in self._manager.call("GET", "nodes"):
             for fault in (fault for fault in node["faults"] if fault["id"] not in faults):
                 with contextlib.suppress(ValueError):  # the node has just been killed

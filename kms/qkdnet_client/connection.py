@@ -20,7 +20,7 @@ def checked_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme != "https" or not parts.hostname or parts.port == 0:
         raise ValueError(f"keys travel only over TLS, so the URL is https://HOST[:PORT], not {url}")
-    return url.rstrip("/")
+    return url.rstrip("/").removesuffix("/api/v1/keys")  # as vendors often give it
 
 
 def not_sent(url: str, error: Exception) -> errors.KeyServiceError:

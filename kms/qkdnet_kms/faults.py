@@ -64,7 +64,7 @@ class Faults:
         _note(call, sae, fault)
         keys = await carry_out()
         if fault.outcome == "wrong-key":
-            return [ServedKey(key.id, altered(key.value)) for key in keys]
+            return [ServedKey(key.id, _altered(key.value, call)) for key in keys]
         return keys
 
     async def _meet(self, call: KeyCall, sae: str) -> Fault | None:
@@ -80,9 +80,13 @@ class Faults:
         return fault
 
 
-def altered(key: bytes) -> bytes:
-    """In its first byte, which an application uses even if it cuts the key short."""
-    return bytes([key[0] ^ 1]) + key[1:]
+def _altered(key: bytes, call: KeyCall) -> bytes:
+    """In the first byte, which even a key that is cut short has. The two ends' faults differ."""
+    return bytes([key[0] ^ (1 if call == "enc_keys" else 2)]) + key[1:]
+
+
+def could_be_altered(drawn: bytes, fetched: bytes) -> bool:
+    return drawn[1:] == fetched[1:] and 0 < drawn[0] ^ fetched[0] <= 3
 
 
 def _note(call: KeyCall, sae: str, fault: Fault) -> None:

@@ -141,7 +141,7 @@ class Kme:
     ) -> list[ServedKey]:
         home = self.home_of(master, slave, may_have_left=True)
         if len(key_ids) > (most := self.settings_for(slave).max_key_per_request):
-            raise InvalidRequest(f"key_IDs shall have from 1 to {most} entries")
+            raise InvalidRequest(f"key_IDs has {len(key_ids)} entries, and the most is {most}")
         keys = await self._claim(home, master, slave, key_ids, idempotency_key)
         self.counts[slave].keys_fetched += len(keys)
         KEYS_SERVED.labels(home, "dec_keys").inc(len(keys))
@@ -179,8 +179,8 @@ def _may_serve(source: KeySource, bits: int) -> bool:
 
 
 def _check_amount(settings: KmeSettings, number: int, size: int) -> None:
-    if not 1 <= number <= settings.max_key_per_request:
-        raise InvalidRequest(f"number shall be from 1 to {settings.max_key_per_request}")
+    if not 1 <= number <= (most := settings.max_key_per_request):
+        raise InvalidRequest(f"number shall be {'from 1 to ' * (most > 1)}{most}")
     if size % 8:
         raise InvalidRequest("size shall be a multiple of 8")
     if not settings.issues(size):

@@ -8,8 +8,9 @@ import pytest
 
 if TYPE_CHECKING:
     from qkdnet.testing import RunningNetwork
+    from qkdnet_deploy.tidying import Found, Tidier
 
-_STARTED = pytest.StashKey["RunningNetwork"]()
+_STARTED = pytest.StashKey[tuple["Tidier", "Found"]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -37,6 +38,7 @@ def qkd_network(
 
     from qkdnet.testing import local_network
     from qkdnet_core.settings.problems import SettingsError
+    from qkdnet_deploy.tidying import Tidier
     from qkdnet_service.config import StateError
 
     with contextlib.ExitStack() as held:
@@ -44,18 +46,21 @@ def qkd_network(
             network = held.enter_context(local_network(qkd_network_file))
         except (SettingsError, StateError) as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        pytestconfig.stash[_STARTED] = network
+        tidier = Tidier(network)
+        pytestconfig.stash[_STARTED] = tidier, tidier.prepare()
         yield network
 
 
 @pytest.fixture(autouse=True)
 def _tidy_qkd_network(request: pytest.FixtureRequest) -> Iterator[None]:
     """Apart from `qkd_network`, so that fixtures of any scope can use that."""
-    network = request.config.stash.get(_STARTED, None)
-    if not (network and "qkd_network" in request.fixturenames):
-        yield
-        return
-    from qkdnet_deploy.tidying import Tidier
-
-    with Tidier(network).for_one_test():
-        yield
+    stash = request.config.stash
+    is_named = _STARTED in stash and "qkd_network" in request.fixturenames
+    found = stash[_STARTED][0].prepare() if is_named else None
+    yield
+    # By now the names include those that the test has asked for while it ran.
+    if _STARTED in stash and "qkd_network" in request.fixturenames:
+        tidier, at_start = stash[_STARTED]
+        tidier.restore(found or at_start)
+        if not found:
+            tidier.prepare()

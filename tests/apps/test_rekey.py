@@ -181,17 +181,40 @@ def test_keys_that_differ_are_never_installed_and_traffic_stops_unless_told_othe
         site.order("POST", "nodes/bob/faults", answer="wrong-key")
     time.sleep(4 * PERIOD)
     assert site.carries(5)
+    assert site.vpn.could_connect()
     site.kill(right)
     with site.until_logged("traffic is stopped: 3 periods", right):
         site.start(right)
     assert not site.carries()
+    assert not site.vpn.could_connect()
+    with site.until_logged("the VPN had lost its key", *both):
+        for host in both:
+            site.vpn.lose_key(host)
+    assert not site.vpn.could_connect()
     site.order("DELETE", "nodes/bob/faults")
     site.wait_for_keys(1)
     assert site.carries(5)
 
 
-def test_a_key_that_only_the_slave_has_installed_is_proved_later_with_no_other(site):
-    """The master dies between the slave's answer and its own install, and the pool is empty."""
+def test_a_slave_installs_nothing_for_a_master_that_has_gone_and_no_refusal_ends_a_daemon(site):
+    both = left, right = site.left, site.right
+    for host in both:
+        site.start(host, "--keep-last-key")
+    site.wait_for_keys(1)
+    site.order("POST", "nodes/bob/faults", call="dec_keys", delay_ms=2000)
+    faults = site.network.manager.get
+    eventually(lambda: left.inside(faults, "/api/nodes/bob/faults").json()[0]["injected"])
+    with site.until_logged("no new key", right):
+        site.kill(left)
+    assert site.vpn.could_connect()
+    site.order("DELETE", "nodes/bob/faults")
+    with site.until_logged("traffic is stopped", left):
+        site.start(left, "--kme-name", "another")
+    assert not site.carries()
+
+
+def test_a_key_that_was_being_installed_is_proved_after_a_restart_with_no_other(site):
+    """Both restart with a key that no handshake has used, and the pool is empty."""
     drawn = site.left.inside(eventually, site.network.try_draw)
     ((key_id, key),) = site.right.inside(site.network.fetch, drawn).items()
     held = {"id": key_id, "value": base64.urlsafe_b64encode(key).decode()}
@@ -212,7 +235,7 @@ def test_the_vpn_itself_carries_nothing_while_its_ends_have_different_keys(site,
 
     async def connect(*keys):
         for end, key in zip((near, far), keys, strict=True):
-            await end.stop_traffic()
+            await end.end_sessions(key)
             await end.install(key)
         await near.reconnect()
 

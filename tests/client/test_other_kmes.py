@@ -10,12 +10,12 @@ import qkdnet as api
 from harness import qkdnet
 from lab_pki import LabPki, openssl
 from other_kme import Vendor, serving
-from qkdnet_apps.kme import checked_client
 from qkdnet_apps.qds import distribution, scheme
 from qkdnet_apps.qds.keyring import Keyring
 from qkdnet_apps.tunnel import credentials
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.dialler import Dialler
+from qkdnet_apps.tunnel.kme import checked_client
 from qkdnet_apps.tunnel.listening import accepting
 from qkdnet_apps.tunnel.sockets import Address
 from qkdnet_apps.tunnel.supply import KeySupply, NoKey

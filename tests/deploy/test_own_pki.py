@@ -101,25 +101,24 @@ def test_qkdnets_own_callers_still_reach_a_node_with_its_own_certificate(network
         assert client.status("enc-c").source_kme_id == "KME-GRAZ"
 
 
-def test_revoking_voids_a_further_cas_certificates_until_it_issues_another(network, lab):
+def test_a_further_cas_certificate_needs_its_sae_renewed_and_must_be_newer(network, lab):
+    def is_refused(client):
+        try:
+            return not client.status("enc-b")
+        except api.NotAuthorised as error:
+            return "is revoked" in str(error)
+
     stolen = lab.issue("stolen", "/CN=spare")
     time.sleep(1.1)  # certificates count in whole seconds
     with device(network, lab, **stolen) as thief:
         assert thief.status("enc-b")
-        for command in ("revoke", "renew"):
-            assert qkdnet(command, "spare", "--state", network.state).returncode == 0
+        assert qkdnet("revoke", "spare", "--state", network.state).returncode == 0
         with device(network, lab, **lab.issue("successor", "/CN=spare")) as successor:
-
-            def has_taken_over():
-                answers = []
-                for client in (thief, successor):
-                    try:
-                        answers.append(client.status("enc-b").master_sae_id)
-                    except api.NotAuthorised as error:
-                        answers.append(str(error))
-                return answers == ["this certificate of 'spare' is revoked", "spare"]
-
-            eventually(has_taken_over)
+            eventually(lambda: is_refused(thief))
+            assert is_refused(successor)
+            assert qkdnet("renew", "spare", "--state", network.state).returncode == 0
+            eventually(lambda: not is_refused(successor))
+            assert is_refused(thief)
 
 
 def test_a_signed_request_is_that_sae_whatever_it_asked_to_be(network, lab):
@@ -246,7 +245,7 @@ def test_a_node_has_its_vendors_id_and_limits(network):
             with pytest.raises(api.BadRequest, match=r"from (512 to 1024|1 to 2)$"):
                 wien.get_keys(ODD, **request)
         ids = [key.id for key in graz.get_keys("enc-c", number=3)]
-        with pytest.raises(api.BadRequest, match="from 1 to 2 entries"):
+        with pytest.raises(api.BadRequest, match="the most is 2"):
             wien.fetch_keys(ODD, ids)
         assert len(wien.fetch_keys(ODD, ids[:2])) == 2
     with network.tls_client(own["url"], cert=own["cert"], key=own["key"]) as skip:

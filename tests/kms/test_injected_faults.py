@@ -97,8 +97,10 @@ def test_a_malformed_body_is_whole_http_and_no_json(network):
         alice.get_keys("bob-app")
 
 
-def test_a_wrong_key_has_the_right_id_and_size(network):
-    network.live.inject("bob", "wrong-key", times=1)
+@pytest.mark.parametrize("nodes", [["alice"], ["bob"], ["alice", "bob"]])
+def test_a_wrong_key_has_the_right_id_and_size(network, nodes):
+    for node in nodes:
+        network.live.inject(node, "wrong-key", times=1)
     assert network.stock("bob-app", "alice-app") >= 0  # a status does not use it up
     drawn = network.draw()
     ((key_id, wrong),) = keys_of(network.try_fetch(drawn)).items()

@@ -46,7 +46,11 @@ class TestWithAWiderFixture:
         with pytest.raises(qkdnet.NotAuthorised):
             qkd_network.client("x").status("y")
 
+def test_one_that_asks_for_it_late(request):
+    request.getfixturevalue("qkd_network").inject("a", 500)
+
 def test_a_mistake_is_a_value_error(qkd_network):
+    assert qkd_network.client("x").status("y")
     assert link(qkd_network)["fault"] == "none"
     with pytest.raises(ValueError, match="there is no node 'c'"):
         qkd_network.inject("c")
@@ -62,7 +66,7 @@ def run_pytest(folder, *options):
 def test_each_test_finds_the_files_network_clean_and_stocked(tmp_path):
     (tmp_path / "net.yaml").write_text(NETWORK)
     (tmp_path / "pytest.ini").write_text("[pytest]\nqkd_network = net.yaml\n")
-    assert "6 passed" in (printed := run_pytest(tmp_path)), printed
+    assert "7 passed" in (printed := run_pytest(tmp_path)), printed
 
 
 def test_a_mistake_in_the_file_is_named_without_a_traceback(tmp_path):

@@ -75,7 +75,8 @@ class WireGuard:
         needs(
             shutil.which("wg") and shutil.which("wireguard-go"), "wireguard-tools and wireguard-go"
         )
-        self._left, secrets = left, {host: host.run("wg genkey") for host in (left, right)}
+        self._left, self._right = left, right
+        secrets = {host: host.run("wg genkey") for host in (left, right)}
         for host, other in ((left, right), (right, left)):
             environment = os.environ | {"LOG_LEVEL": "debug"}
             host.start(["wireguard-go", "-f", host.name], "vpn.log", env=environment)
@@ -93,6 +94,16 @@ class WireGuard:
 
     def handshakes(self):
         return self._left.log("vpn.log").count("Received handshake response")
+
+    def could_connect(self):
+        hosts = self._left, self._right
+        return (
+            len({host.run(f"wg show {host.name} preshared-keys").split()[1] for host in hosts}) == 1
+        )
+
+    def lose_key(self, host):
+        peer = host.run(f"wg show {host.name} peers")
+        host.run(f"wg set {host.name} peer {peer} preshared-key /dev/null")
 
     def adapter(self, host):
         from qkdnet_apps.rekey.wireguard import WireGuard
@@ -144,6 +155,25 @@ class StrongSwan:
 
     def handshakes(self):
         return self._left.log("vpn.log").count("using PPK for PPK_ID")
+
+    def could_connect(self):
+        """By a new IKE SA, of which only the authentication is in doubt."""
+        failures = self._left.log("vpn.log").count("AUTHENTICATION_FAILED")
+        self._swanctl(self._left, "--terminate --ike site")
+        is_up = self._swanctl(self._left, "--initiate --child net --timeout 30") == 0
+        assert is_up or self._left.log("vpn.log").count("AUTHENTICATION_FAILED") > failures
+        return is_up
+
+    def lose_key(self, host):
+        """As a reload does that brings a PPK of the user's own."""
+        file = host.folder / "with-ppk.conf"
+        own = "secrets {\n ppk-own { id = qkd-site\n secret = static\n }"
+        file.write_text((host.folder / "swanctl.conf").read_text().replace("secrets {", own))
+        assert self._swanctl(host, f"--load-creds --file {file}") == 0
+
+    def _swanctl(self, host, arguments):
+        command = ["swanctl", *arguments.split(), "--uri", f"unix://{self._socket(host)}"]
+        return subprocess.run(command, capture_output=True).returncode
 
     def adapter(self, host):
         from qkdnet_apps.rekey.strongswan import StrongSwan

@@ -17,7 +17,7 @@ import msgspec
 import pytest
 from cryptography import x509
 
-from harness import LocalNetwork, eventually
+from harness import ROOT, LocalNetwork, eventually
 from leaks import Search
 from pool_ends import talk
 from qkdnet import Key, SettingsError, load_network, model

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 from qkdnet_apps.rekey.memory import HeldKey, Memory, now
-from qkdnet_apps.rekey.vpn import Vpn, VpnError
+from qkdnet_apps.rekey.vpn import KEY_BITS, Vpn, VpnError
 
-_RETRY_SECONDS = 1.0
+_WATCH_SECONDS = 1.0
 
 
 class Guard:
@@ -19,7 +20,9 @@ class Guard:
         self.vpn, self.period, self._periods, self._file = vpn, period, periods, file
         self._memory = Memory.recall(file)
         self._changing, self._is_stopped = asyncio.Lock(), False
+        self._installed: bytes | None = None
         self._complaint: str | None = None
+        self._fields = {"vpn": vpn.name}
 
     @property
     def proved_at(self) -> float | None:
@@ -41,40 +44,47 @@ class Guard:
         async with self._changing:
             was_stopped, self._is_stopped = self._is_stopped, False
             await self.vpn.install(key.value)
+            self._installed = key.value
             yield
             self._memory.proved_at, self._complaint = now(), None
             self.hold(None)
-        logging.info("rekeyed", extra={"key_id": key.id, "vpn": self.vpn.name})
+        logging.info("rekeyed", extra={"key_id": key.id, **self._fields})
         if was_stopped:
-            logging.info("traffic flows", extra={"vpn": self.vpn.name})
+            logging.info("traffic flows", extra=self._fields)
 
     def complain(self, trouble: str) -> None:
         """Once for each cause, since tries come often."""
         if trouble != self._complaint:
             self._complaint = trouble
-            logging.warning("no new key: %s", trouble, extra={"vpn": self.vpn.name})
-
-    async def stop_if_overdue(self) -> None:
-        async with self._changing:
-            if self._is_stopped or self._seconds_left() > 0:
-                return
-            await self.vpn.stop_traffic()
-            self._is_stopped = True
-        cause = f"{self._periods} periods have passed without a new key"
-        logging.warning(
-            "traffic is stopped: %s",
-            "there is no key yet" if self.proved_at is None else cause,
-            extra={"vpn": self.vpn.name},
-        )
+            logging.warning("no new key: %s", trouble, extra=self._fields)
 
     async def watch(self) -> None:
+        trouble = None
         while True:
             try:
-                await self.stop_if_overdue()
+                async with self._changing:
+                    await self._enforce()
+                trouble = None
             except VpnError as error:
-                self.complain(f"traffic cannot be stopped either: {error}")
-                await asyncio.sleep(_RETRY_SECONDS)
-            await asyncio.sleep(min(_RETRY_SECONDS, self.period / 10))
+                if trouble != (trouble := str(error)):
+                    logging.warning("the VPN cannot be watched: %s", error, extra=self._fields)
+            await asyncio.sleep(min(_WATCH_SECONDS, self.period / 2))
+
+    async def _enforce(self) -> None:
+        if not self._is_stopped and self._seconds_left() <= 0:
+            missed = f"{self._periods} periods have passed without a new key"
+            await self._stop("there is no key yet" if self.proved_at is None else missed)
+        elif (self._installed or self._periods) and not await self.vpn.holds(self._installed):
+            if not self._installed:  # it was installed before this daemon restarted
+                return await self._stop("the VPN has lost its key")
+            await self.vpn.end_sessions(self._installed)
+            logging.warning("the VPN had lost its key, and has it again", extra=self._fields)
+        return None
+
+    async def _stop(self, cause: str) -> None:
+        await self.vpn.end_sessions(nobodys := os.urandom(KEY_BITS // 8))
+        self._installed, self._is_stopped = nobodys, True
+        logging.warning("traffic is stopped: %s", cause, extra=self._fields)
 
     @property
     def _life(self) -> float:

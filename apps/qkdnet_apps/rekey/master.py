@@ -4,19 +4,9 @@ import asyncio
 import contextlib
 import hmac
 
+from qkdnet_apps.rekey import talk
 from qkdnet_apps.rekey.guard import Guard
 from qkdnet_apps.rekey.memory import HeldKey, now
-from qkdnet_apps.rekey.talk import (
-    Declined,
-    Hello,
-    Installed,
-    Offer,
-    Proved,
-    hear,
-    proof,
-    say,
-    trouble,
-)
 from qkdnet_apps.rekey.vpn import VpnError
 from qkdnet_apps.tunnel.dialler import Dialler
 from qkdnet_apps.tunnel.session import Session
@@ -30,8 +20,9 @@ _LONGEST_PAUSE_SECONDS = 5.0
 class Master:
     """`expected` is what the slave must say of itself."""
 
-    def __init__(self, guard: Guard, dialler: Dialler, keys: Drawing, expected: Hello) -> None:
+    def __init__(self, guard: Guard, dialler: Dialler, keys: Drawing, expected: talk.Hello) -> None:
         self._guard, self._dialler, self._keys, self._expected = guard, dialler, keys, expected
+        self._wasted = 0  # keys in a row that the slave could not use
 
     async def run(self) -> None:
         guard = self._guard
@@ -41,8 +32,9 @@ class Master:
                 await self._rekey()
                 pause = began + guard.period - now()
             except (TunnelError, VpnError, KeyServiceError, OSError) as error:
-                guard.complain(trouble(error))
+                guard.complain(talk.trouble(error))
                 pause = min(guard.period / 4, _LONGEST_PAUSE_SECONDS)
+                pause = min(guard.period, pause * 2 ** min(self._wasted, 20))
             await asyncio.sleep(pause)
 
     async def _rekey(self) -> None:
@@ -51,7 +43,7 @@ class Master:
         await guard.vpn.check()  # this and the peer come first, so that neither's absence costs key
         session = await self._dialler.dial()
         with contextlib.closing(session.socket):
-            self._require_match(await hear(session))
+            self._require_match(await talk.hear(session, talk.Hello))
             if not (key := guard.unproved):
                 (drawn,) = await self._keys.draw()
                 guard.hold(key := HeldKey.of(drawn))
@@ -60,25 +52,27 @@ class Master:
                 try:
                     await guard.vpn.reconnect()
                 except VpnError as error:
-                    say(session, Declined(str(error)[:1000], is_final=False))
+                    talk.say(session, talk.Declined(str(error)[:1000], is_final=False))
                     raise
-            say(session, Proved())
+            talk.say(session, talk.Proved())
 
     async def _offer(self, session: Session, key: HeldKey) -> None:
-        say(session, Offer(key.id, proof(key.value, session, "master")))
-        match await hear(session):
-            case Installed(shown) if hmac.compare_digest(shown, proof(key.value, session, "slave")):
-                return
-            case Declined(reason, is_final):
-                if is_final:
-                    self._guard.hold(None)
-                raise TunnelError(f"the peer declined: {reason}")
-        raise TunnelError("the peer has not shown that it has the key")
+        talk.say(session, talk.Offer(key.id, talk.proof(key.value, session, "master")))
+        try:
+            fetched = await talk.hear(session, talk.Fetched)
+        except talk.PeerDeclined as declined:
+            if declined.is_final:
+                self._wasted += 1
+                self._guard.hold(None)
+            raise
+        if not hmac.compare_digest(fetched.proof, talk.proof(key.value, session, "slave")):
+            raise TunnelError("the peer has not shown that it has the key")
+        self._wasted = 0
+        talk.say(session, talk.Install())
+        await talk.hear(session, talk.Installed)
 
-    def _require_match(self, hello: object) -> None:
+    def _require_match(self, hello: talk.Hello) -> None:
         own = self._expected
-        if not isinstance(hello, Hello):
-            raise TunnelError("the peer did not begin with its hello")
         if (hello.master, hello.slave) != (own.master, own.slave):
             raise TunnelError(
                 f"the peer has --sae {hello.slave} and --peer {hello.master}, and this end needs "

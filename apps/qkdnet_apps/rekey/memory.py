@@ -40,8 +40,11 @@ class Memory(StoredFile):
     @classmethod
     def recall(cls, path: Path) -> "Memory":
         """A reboot has taken the VPN's key, and has started the clock again."""
-        if path.exists() and (memory := cls.load(path)).boot_id == HOST.boot_id():
-            return memory
+        try:
+            if path.exists() and (memory := cls.load(path)).boot_id == HOST.boot_id():
+                return memory
+        except StateError:
+            raise StateError(f"{path} is not a daemon's memory; pass another --memory") from None
         try:
             (memory := cls(boot_id=HOST.boot_id())).save(path)
         except OSError as error:

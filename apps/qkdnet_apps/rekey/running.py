@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qkdnet_apps.kme import checked_client
 from qkdnet_apps.rekey.guard import Guard
 from qkdnet_apps.rekey.master import Master
 from qkdnet_apps.rekey.slave import Slave
@@ -19,6 +18,7 @@ from qkdnet_apps.tunnel.credentials import load
 from qkdnet_apps.tunnel.dialler import Dialler
 from qkdnet_apps.tunnel.listening import accepting
 from qkdnet_apps.tunnel.sockets import Address
+from qkdnet_client import AsyncKeyClient
 from qkdnet_client.drawing import Drawing
 from qkdnet_service.config import StateError
 from qkdnet_service.files import held_alone
@@ -42,7 +42,7 @@ class RekeySettings:
 
 
 async def run_daemon(vpn: Vpn, settings: RekeySettings) -> None:
-    """All that can be wrong with the settings shows before the VPN is touched."""
+    """No answer of its KME ends it, since nothing would then stop the traffic."""
     own = load(settings.credentials, "client" if settings.is_master else "server", "post-quantum")
     try:
         await vpn.check()
@@ -54,7 +54,7 @@ async def run_daemon(vpn: Vpn, settings: RekeySettings) -> None:
     async with contextlib.AsyncExitStack() as held:
         held.enter_context(held_alone(settings.memory, "another `qkdnet rekey` has this VPN"))
         guard = Guard(vpn, settings.memory, settings.period, settings.missed_periods)
-        kme = await held.enter_async_context(checked_client(settings.connection, [settings.peer]))
+        kme = await held.enter_async_context(AsyncKeyClient(**settings.connection))
         works, address = [guard.watch], settings.address
         if settings.is_master:
             hello = Hello(settings.sae, settings.peer, settings.period)

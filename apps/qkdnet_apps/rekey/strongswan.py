@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import socket
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 import vici
 from vici.exception import CommandException, SessionException
 
-from qkdnet_apps.rekey.vpn import KEY_BITS, PROOF_SECONDS, VpnError
+from qkdnet_apps.rekey.vpn import PROOF_SECONDS, VpnError
 
 T = TypeVar("T")
 _CALL_SECONDS = 10.0
@@ -23,16 +22,20 @@ class StrongSwan:
 
     def __init__(self, connection: str, vici_socket: Path) -> None:
         self.name, self._socket = connection, vici_socket
-        self._has_warned = False
+        self._secrets_name, self._has_warned = f"qkdnet-{connection}", False
 
     async def check(self) -> None:
-        await self._settings()
+        ppk_id = (await self._settings())["ppk_id"]
+        for each in await self._call(lambda charon: [*charon.list_conns()]):
+            for name, settings in each.items():
+                if name != self.name and settings.get("ppk_id") == ppk_id:
+                    raise VpnError(f"'{name}' has the ppk_id of '{self.name}'; give each its own")
 
     async def install(self, key: bytes) -> None:
         settings = await self._settings()
         await self._trap(settings["children"])
         owner = settings["ppk_id"]
-        secret = {"id": f"qkdnet-{self.name}", "type": "PPK", "data": key, "owners": [owner]}
+        secret = {"id": self._secrets_name, "type": "PPK", "data": key, "owners": [owner]}
         await self._call(lambda charon: charon.load_shared(secret))
 
     async def reconnect(self) -> None:
@@ -55,9 +58,14 @@ class StrongSwan:
             ) from None
         await self._end(old)
 
-    async def stop_traffic(self) -> None:
-        await self.install(os.urandom(KEY_BITS // 8))
+    async def end_sessions(self, key: bytes) -> None:
+        await self.install(key)
         await self._end({sa["uniqueid"] for sa in await self._associations()})
+
+    async def holds(self, key: bytes | None) -> bool:
+        """charon shows no secret, and only this daemon loads one of this name."""
+        listed = await self._call(lambda charon: charon.get_shared())
+        return self._secrets_name.encode() in listed.get("keys", ())
 
     async def _trap(self, children: Iterable[str]) -> None:
         """Without a trap, a child's traffic goes in the clear while it has no tunnel."""

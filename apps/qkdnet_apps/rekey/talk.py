@@ -1,12 +1,13 @@
 """What the two daemons say, inside a TLS session with ML-KEM and the tunnel's certificates.
 
-The master offers a key by its ID. The slave fetches and installs it, and answers. The master then
-installs it too, has the VPN shake hands, and says so. No message holds a key.
+The master offers a key by its ID. The slave fetches it, and installs it only if the master is
+still there. The master then installs it too, has the VPN shake hands, and says so.
+No message holds a key.
 """
 
 import asyncio
 import hmac
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -31,8 +32,16 @@ class Offer(msgspec.Struct, tag=True):
     proof: bytes
 
 
-class Installed(msgspec.Struct, tag=True):
+class Fetched(msgspec.Struct, tag=True):
     proof: bytes
+
+
+class Install(msgspec.Struct, tag=True):
+    pass
+
+
+class Installed(msgspec.Struct, tag=True):
+    pass
 
 
 class Declined(msgspec.Struct, tag=True):
@@ -46,7 +55,14 @@ class Proved(msgspec.Struct, tag=True):
     pass
 
 
-Message = Hello | Offer | Installed | Declined | Proved
+Message = Hello | Offer | Fetched | Install | Installed | Declined | Proved
+Due = TypeVar("Due", bound=Message)
+
+
+class PeerDeclined(TunnelError):
+    def __init__(self, message: Declined) -> None:
+        super().__init__(f"the peer declined: {message.reason}")
+        self.is_final = message.is_final
 
 
 def proof(key: bytes, session: Session, role: str) -> bytes:
@@ -58,13 +74,17 @@ def say(session: Session, message: Message) -> None:
     session.send(Frame.DATA, msgspec.msgpack.encode(message))
 
 
-async def hear(session: Session) -> Message:
+async def hear(session: Session, due: type[Due]) -> Due:
     async with asyncio.timeout(MESSAGE_SECONDS):
         _, content = await session.receive()
     try:
         message: Message = msgspec.msgpack.decode(content, type=Message)
     except msgspec.DecodeError:
         raise TunnelError("the peer is not `qkdnet rekey`, or is of another version") from None
+    if isinstance(message, Declined):
+        raise PeerDeclined(message)
+    if not isinstance(message, due):
+        raise TunnelError(f"the peer sent {type(message).__name__} in place of {due.__name__}")
     return message
 
 

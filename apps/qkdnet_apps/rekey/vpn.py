@@ -22,5 +22,8 @@ class Vpn(Protocol):
     async def reconnect(self) -> None:
         """Returns once a new handshake has succeeded, and the sessions before it have ended."""
 
-    async def stop_traffic(self) -> None:
-        """Ends its sessions, and leaves it a key that nobody else has."""
+    async def end_sessions(self, key: bytes) -> None:
+        """Only this key can then open another."""
+
+    async def holds(self, key: bytes | None) -> bool:
+        """False if a restart or a reload has taken it away. None stands for any key."""

@@ -2,11 +2,10 @@
 
 import asyncio
 import base64
-import os
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from qkdnet_apps.rekey.vpn import KEY_BITS, PROOF_SECONDS, VpnError
+from qkdnet_apps.rekey.vpn import PROOF_SECONDS, VpnError
 
 _NONE = "(none)"
 _COMMAND_SECONDS = 10.0
@@ -15,6 +14,7 @@ _COMMAND_SECONDS = 10.0
 @dataclass(frozen=True)
 class _Peer:
     public_key: str
+    key: str = field(repr=False)
     endpoint: str
     allowed_ips: str
     latest_handshake: int
@@ -50,9 +50,13 @@ class WireGuard:
         finally:
             await self._set(b"", "peer", peer.public_key, "persistent-keepalive", peer.keepalive)
 
-    async def stop_traffic(self) -> None:
+    async def end_sessions(self, key: bytes) -> None:
         peer = await self._peer()
-        await self._add_again(peer, os.urandom(KEY_BITS // 8), peer.keepalive)
+        await self._add_again(peer, key, peer.keepalive)
+
+    async def holds(self, key: bytes | None) -> bool:
+        held = (await self._peer()).key
+        return held == base64.b64encode(key).decode() if key else held != _NONE
 
     async def _add_again(self, peer: _Peer, key: bytes, keepalive: str) -> None:
         """WireGuard has no other way to end a session. It is one command, so the peer stays."""
@@ -66,7 +70,7 @@ class WireGuard:
         _own, *rows = (
             line.split("\t") for line in (await _wg("show", self.name, "dump")).splitlines()
         )
-        peers = [_Peer(row[0], row[2], row[3], int(row[4]), row[7]) for row in rows]
+        peers = [_Peer(row[0], row[1], row[2], row[3], int(row[4]), row[7]) for row in rows]
         found = [peer for peer in peers if self._public_key in (None, peer.public_key)]
         if len(found) == 1:
             return found[0]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qkdnet_apps.kme import checked_client
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.client import Client
 from qkdnet_apps.tunnel.credentials import load
 from qkdnet_apps.tunnel.dialler import Dialler
+from qkdnet_apps.tunnel.kme import checked_client
 from qkdnet_apps.tunnel.listening import listen
 from qkdnet_apps.tunnel.modes import Combiner, Mode
 from qkdnet_apps.tunnel.server import Server

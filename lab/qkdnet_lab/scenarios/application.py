@@ -13,7 +13,7 @@ from qkdnet_client import (
     NotAuthorised,
     OutcomeUnknown,
 )
-from qkdnet_kms.faults import Injected, altered
+from qkdnet_kms.faults import Injected, could_be_altered
 from qkdnet_lab.scenarios.definition import Load
 from qkdnet_lab.scenarios.recording import RecentKeys, Recorder
 from qkdnet_lab.scenarios.results import NOT_SENT, Verdict
@@ -135,7 +135,7 @@ class Application:
     def _verdict(self, drawn: Key, fetched: Key) -> Verdict:
         if self._seen.is_repeated(drawn.value):
             return "repeated"
-        if self.may_be_altered and fetched.value == altered(drawn.value):
+        if self.may_be_altered and could_be_altered(drawn.value, fetched.value):
             return "altered"
         return "equal" if drawn.value == fetched.value else "different"
 

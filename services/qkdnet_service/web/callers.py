@@ -20,6 +20,9 @@ async def unrevoked_caller(request: Request) -> Identity:
                 "node, and its CA can vouch for nothing else",
             )
         identity = Identity("sae", identity.name)
+        # Its CA may have issued another since the revocation.
+        if request.app.state.revocations().bars(*identity):
+            raise Refusal(401, f"the SAE '{identity.name}' is revoked")
     revocations = getattr(request.app.state, "revocations", None)
     if revocations and revocations().voids(*identity, connection["generation"]):
         raise Refusal(401, f"this certificate of '{identity.name}' is revoked")

@@ -1,4 +1,4 @@
-"""An application's first contact with its KME."""
+"""The tunnel's first contact with its KME."""
 
 import contextlib
 import logging
