@@ -179,7 +179,8 @@ def _may_serve(source: KeySource, bits: int) -> bool:
 
 
 def _check_amount(settings: KmeSettings, number: int, size: int) -> None:
-    if not 1 <= number <= (most := settings.max_key_per_request):
+    most = settings.max_key_per_request
+    if not 1 <= number <= most:
         raise InvalidRequest(f"number shall be {'from 1 to ' * (most > 1)}{most}")
     if size % 8:
         raise InvalidRequest("size shall be a multiple of 8")

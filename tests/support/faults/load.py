@@ -96,6 +96,6 @@ class Load:
         return True
 
     def _note(self, error):
-        self.answers[str(error)] += 1
+        self.answers[str(error).partition(" [{")[0]] += 1  # without its details
         if "internal error" in str(error):
             self.surprises.append(str(error))
