@@ -12,6 +12,7 @@ from lab_pki import LabPki, openssl
 from other_kme import Vendor, serving
 from qkdnet_apps.qds import distribution, scheme
 from qkdnet_apps.qds.keyring import Keyring
+from qkdnet_apps.qds.qkd_keys import KeysWith
 from qkdnet_apps.tunnel import credentials
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.dialler import Dialler
@@ -139,3 +140,20 @@ def test_signing_keys_are_distributed(lab, tmp_path, quirks):
         assert distribution.accept_swap(b, kme, "b", from_c) == offer
         assert distribution.accept_swap(c, kme, "c", from_b) == offer
     assert (len(warnings), vendor.keys) == (4, {})
+
+
+def test_a_status_that_fails_stops_an_offer_and_not_the_fetch_of_one_key(lab, tmp_path):
+    class Failing(Vendor):
+        def answer(self, call, request):
+            return (500, None) if call == "status" else super().answer(call, request)
+
+    with (
+        serving(vendor := Failing(), lab) as own,
+        api.KeyClient(**own) as kme,
+        contextlib.closing(Keyring(tmp_path / "a", create=True)) as keyring,
+    ):
+        with pytest.raises(api.OutcomeUnknown):
+            distribution.make_offer(keyring, kme, "a", ("b", "c"), scheme.Parameters(), 1)
+        assert vendor.keys == {}
+        (key,) = kme.get_keys("b")
+        assert KeysWith(kme, "a").fetch(keyring, [key.id]) == [key.value]

@@ -1,21 +1,13 @@
 """The scheme's QKD keys, from a KME whose status may be no more than advice, or be refused."""
 
+import functools
 from collections.abc import Callable
 
 from qkdnet_apps.qds.errors import Refused
 from qkdnet_apps.qds.keyring import Keyring
 from qkdnet_apps.qds.scheme import QKD_KEY_BYTES
-from qkdnet_client import (
-    BadRequest,
-    Key,
-    KeyClient,
-    KeysUnavailable,
-    NotAuthorised,
-    OutcomeUnknown,
-    Status,
-)
+from qkdnet_client import BadRequest, Key, KeyClient, KeysUnavailable, NotAuthorised, Status
 from qkdnet_client.drawing import cut, size_for
-from qkdnet_client.fetching import is_final
 
 KEY_BITS = 8 * QKD_KEY_BYTES
 
@@ -25,16 +17,24 @@ class KeysWith:
 
     def __init__(self, kme: KeyClient, other: str) -> None:
         self._kme, self._other = kme, other
-        status: Status | None = None
+
+    @functools.cached_property
+    def _status(self) -> Status | None:
+        """None only if another vendor's KME refuses it. Any other failure might hide a relay."""
         try:
-            status = kme.status(other)
-        except (BadRequest, NotAuthorised, OutcomeUnknown) as error:
-            if is_final(error):
+            return self._kme.status(self._other)
+        except (BadRequest, NotAuthorised) as refusal:
+            if refusal.code:
                 raise
-        self._status = status
-        self._at_once = max(1, status.max_key_per_request) if status else 1
-        extension = status.status_extension if status else {}
-        self._may_be_read = extension.get("qkdnet_relays_may_read")
+            return None
+
+    @property
+    def _at_once(self) -> int:
+        return max(1, self._status.max_key_per_request) if self._status else 1
+
+    @property
+    def _may_be_read(self) -> object:
+        return self._status and self._status.status_extension.get("qkdnet_relays_may_read")
 
     def require_private(self, own: str, warn: Callable[[str], None]) -> None:
         """A party whose node relayed the other two's key could forge, or repudiate at will."""
@@ -71,10 +71,11 @@ class KeysWith:
 
     def fetch(self, keyring: Keyring, key_ids: list[str]) -> list[bytes]:
         """Each is kept as it comes, since none can be fetched twice."""
-        master, step = self._other, self._at_once
+        master = self._other
         with keyring.transaction():
             held = keyring.fetched(master, key_ids)
         missing = [key_id for key_id in key_ids if key_id not in held]
+        step = self._at_once if len(missing) > 1 else 1
         for wanted in (missing[start : start + step] for start in range(0, len(missing), step)):
             keys = dict(zip(wanted, self._kme.fetch_keys(master, wanted), strict=True))
             with keyring.transaction():
