@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.serialization import pkcs12
 from qkdnet_core.settings.fields import DEMONSTRATION_PREFIX, composed, meant, suggest
 from qkdnet_deploy.access import client_files
 from qkdnet_deploy.applied import last_applied
-from qkdnet_deploy.containers.volumes import ACCESS, STATE
+from qkdnet_deploy.containers.volumes import ACCESS, STATE, access_folder
 from qkdnet_deploy.endpoints import CA_FILE
 from qkdnet_deploy.layout import service_folders
 from qkdnet_deploy.provisioning import earlier_homes
@@ -56,7 +56,7 @@ def sign_request(state: Path, request: Path, sae: str, out: Path) -> x509.Certif
 def export_pkcs12(state: Path, sae: str, out: Path, password: bytes, *, is_legacy: bool) -> None:
     """With the SAE's certificate and key, and the CA."""
     if homes := earlier_homes(state):  # the network need not run
-        access, name = ACCESS if state == STATE else state, _sae_of(state, sae).name
+        access, name = access_folder(state), _sae_of(state, sae).name
         files = client_files(access, Identity("sae", name), homes.saes)
         cert, key = files.cert, files.key
     else:

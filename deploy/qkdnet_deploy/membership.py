@@ -15,7 +15,7 @@ from qkdnet_deploy.access import (
     publish_skip_psk,
     take_over_earlier_files,
 )
-from qkdnet_deploy.containers.volumes import ACCESS, STATE
+from qkdnet_deploy.containers.volumes import ACCESS, access_folder
 from qkdnet_deploy.endpoints import (
     CONTAINER_ACCESS,
     CRL_FILE,
@@ -58,7 +58,7 @@ def revoke(state: Path, name: str) -> str:
     when = effect(state, "If the network runs, it knows within a second")
     outcome = f"The {_title(identity)} is revoked. {when}."
     if identity.role == "node":
-        crl = _as_the_user_sees(_access_folder(state) / CRL_FILE)
+        crl = _as_the_user_sees(access_folder(state) / CRL_FILE)
         outcome += f" Applications refuse it once they have the new {crl}."
     return outcome
 
@@ -124,7 +124,7 @@ def _replace(state: Path, authority: Authority, identity: Identity) -> str:
 
 
 def _replace_token(state: Path, authority: Authority) -> Path:
-    path, access = ServiceFolder(state / "manager").config, _access_folder(state)
+    path, access = ServiceFolder(state / "manager").config, access_folder(state)
     config = ManagerConfig.load(path)
     authority.root.void([TOKEN])
     config.token = authority.manager_token
@@ -138,7 +138,7 @@ def _replace_token(state: Path, authority: Authority) -> Path:
 
 
 def _certify_client(state: Path, authority: Authority, identity: Identity) -> str:
-    access, home = _access_folder(state), _home_of(state, identity)
+    access, home = access_folder(state), _home_of(state, identity)
     files = client_files(access, identity, home.homes.saes if home else ())
     if identity.role == "sae":
         take_over_earlier_files(access, identity.name, files)
@@ -162,10 +162,6 @@ def _hosts_of_channel(state: Path) -> list[str]:
     return [str(urlsplit(url).hostname)]
 
 
-def _access_folder(state: Path) -> Path:
-    return ACCESS if state == STATE else state
-
-
 def _as_the_user_sees(path: Path) -> Path:
     return CONTAINER_ACCESS / path.relative_to(ACCESS) if path.is_relative_to(ACCESS) else path
 
@@ -175,7 +171,7 @@ def _tell_everyone(state: Path, authority: Authority) -> None:
         authority.root.tell(folder)
     for folder in node_folders(state):  # a folder from a release that kept no copies
         authority.issued.keep(folder.certificate)
-    publish_crl(authority, _access_folder(state))
+    publish_crl(authority, access_folder(state))
 
 
 def _identify(state: Path, name: str) -> Identity:
@@ -184,7 +180,7 @@ def _identify(state: Path, name: str) -> Identity:
     for config in (NodeConfig.load(folder.config) for folder in node_folders(state)):
         saes = (sae for sae in config.own_saes if not sae.startswith(DEMONSTRATION_PREFIX))
         known |= {Identity("node", config.name), *(Identity("sae", sae) for sae in saes)}
-    known |= set(_certified_saes(_access_folder(state)))
+    known |= set(_certified_saes(access_folder(state)))
     if not known:
         raise StateError(
             f"{state} holds no network; pass its --state. For containers: "

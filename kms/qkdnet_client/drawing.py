@@ -21,24 +21,24 @@ class Drawing:
         self._kme, self._slave, self._bits = kme, slave, bits
         self._size, self._has_served = bits, False
 
-    async def draw(self, number: int = 1, is_second: bool = False) -> list[Key]:
+    async def draw(self, *, is_second: bool = False) -> Key:
         """Raises `KeysUnavailable` for an empty KME, also for one that says so with 400 or 404."""
         try:
-            return await self._draw(number)
+            return await self._draw()
         except BadRequest as refusal:
             status = await self._advice()
             if status and (size := size_for(self._bits, status)) != self._size and not is_second:
                 self._size = size
-                return await self.draw(number, is_second=True)
+                return await self.draw(is_second=True)
             fits = status and not 0 < status.max_key_size < self._size
             if not refusal.code and (self._has_served or fits):
                 raise KeysUnavailable(f"{refusal} (status {refusal.status})") from None
             raise
 
-    async def _draw(self, number: int) -> list[Key]:
-        keys = await self._kme.get_keys(self._slave, number=number, size=self._size)
+    async def _draw(self) -> Key:
+        (key,) = await self._kme.get_keys(self._slave, size=self._size)
         self._has_served = True
-        return [cut(key, self._bits) for key in keys]
+        return cut(key, self._bits)
 
     async def _advice(self) -> Status | None:
         try:

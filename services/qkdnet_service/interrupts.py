@@ -26,6 +26,16 @@ def set_event(event: "asyncio.Event") -> None:
     _on_stop(lambda: loop.is_closed() or loop.call_soon_threadsafe(event.set))
 
 
+def stop_event() -> "asyncio.Event":
+    """For a daemon, whose loop is its whole life. SIGINT and SIGTERM set it."""
+    import asyncio
+
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    return stopping
+
+
 def ignore() -> None:
     """For a short last step, such as writing results."""
     for number in _stop_signals():

@@ -49,7 +49,6 @@ class _Allowance:
     burst: int
     rate: float
     full_at: float = field(default_factory=time.monotonic)
-    left_out: int = 0
 
     def take(self) -> bool:
         now = time.monotonic()
@@ -65,6 +64,7 @@ class RefusalLog:
         self._overall = _Allowance(_BURST, _LINES_A_SECOND)
         self._allowances: LRUCache[object, _Allowance] = LRUCache(_MOST_COUNTED)
         self._latest: dict[object, RefusalRecord] = {}
+        self._left_out = 0
 
     def note(self, refused: Refused) -> None:
         if self.forward:
@@ -96,10 +96,10 @@ class RefusalLog:
     def _log(self, cause: object, record: RefusalRecord) -> None:
         own = self._allowances.setdefault(cause, _Allowance(_BURST_EACH, _LINES_A_SECOND_EACH))
         if not (own.take() and self._overall.take()):
-            self._overall.left_out += 1
+            self._left_out += 1
             return
-        fields = vars(record) | {"left_out": self._overall.left_out}
-        self._overall.left_out = 0
+        fields = vars(record) | {"left_out": self._left_out}
+        self._left_out = 0
         shown = {name: value for name, value in fields.items() if value and name not in _UNLOGGED}
         what = "injected a fault" if record.injected else "refused a " + _subject(record)
         logging.warning("%s: %s", what, record.reason, extra=shown)

@@ -8,7 +8,6 @@ import gc
 import logging
 import os
 import platform
-import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +24,7 @@ from qkdnet_service.config import ServiceFolder, StateError
 from qkdnet_service.connection_limits import ConnectionLimit, allow_open_files
 from qkdnet_service.connections import IDLE_SECONDS, Connection
 from qkdnet_service.installation import use_installed_plugins
+from qkdnet_service.interrupts import stop_event
 from qkdnet_service.logs import start_logging
 from qkdnet_service.parent_process import exit_with_stdin
 from qkdnet_service.sockets import listening_socket
@@ -78,13 +78,11 @@ def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
 
 async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) -> None:
     """Until a signal. A failure in the background ends the process, for its supervisor to see."""
-    stopping = asyncio.Event()
+    stopping = stop_event()
     # A listener holds three times this, which leaves a quarter of the files for the service's work.
     each = min(_MOST_CONNECTIONS_EACH, allow_open_files() // 4 // len(listeners))
     servers = [HttpServer(listener, each, stopping) for listener in listeners]
     logging.info("starting", extra={"ports": [listener.port for listener in listeners]})
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with asyncio.TaskGroup() as group:
         workers = [group.create_task(work) for work in background]
         pairs = zip(servers, listeners, strict=True)

@@ -7,8 +7,9 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from qkdnet_apps.rekey.memory import HeldKey, Memory, now
+from qkdnet_apps.rekey.memory import HeldKey, Memory
 from qkdnet_apps.rekey.vpn import KEY_BITS, Vpn, VpnError
+from qkdnet_service.host import HOST
 
 _WATCH_SECONDS = 1.0
 
@@ -32,7 +33,9 @@ class Guard:
     def unproved(self) -> HeldKey | None:
         """One that has waited as long as a key may serve is of no more use."""
         key = self._memory.unproved
-        return key if key and not (self._periods and now() > key.since + self._life) else None
+        return (
+            key if key and not (self._periods and HOST.uptime() > key.since + self._life) else None
+        )
 
     def hold(self, key: HeldKey | None) -> None:
         self._memory.unproved = key
@@ -46,7 +49,7 @@ class Guard:
             await self.vpn.install(key.value)
             self._installed = key.value
             yield
-            self._memory.proved_at, self._complaint = now(), None
+            self._memory.proved_at, self._complaint = HOST.uptime(), None
             self.hold(None)
         logging.info("rekeyed", extra={"key_id": key.id, **self._fields})
         if was_stopped:
@@ -94,4 +97,4 @@ class Guard:
     def _seconds_left(self) -> float:
         if not self._periods:
             return float("inf")
-        return 0.0 if self.proved_at is None else self.proved_at + self._life - now()
+        return 0.0 if self.proved_at is None else self.proved_at + self._life - HOST.uptime()

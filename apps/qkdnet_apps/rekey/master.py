@@ -6,13 +6,14 @@ import hmac
 
 from qkdnet_apps.rekey import talk
 from qkdnet_apps.rekey.guard import Guard
-from qkdnet_apps.rekey.memory import HeldKey, now
+from qkdnet_apps.rekey.memory import HeldKey
 from qkdnet_apps.rekey.vpn import VpnError
 from qkdnet_apps.tunnel.dialler import Dialler
 from qkdnet_apps.tunnel.session import Session
-from qkdnet_apps.tunnel.sockets import TunnelError
+from qkdnet_apps.tunnel.sockets import TunnelError, reason_for
 from qkdnet_client import KeyServiceError
 from qkdnet_client.drawing import Drawing
+from qkdnet_service.host import HOST
 
 _LONGEST_PAUSE_SECONDS = 5.0
 
@@ -27,12 +28,12 @@ class Master:
     async def run(self) -> None:
         guard = self._guard
         while True:
-            began = now()
+            began = HOST.uptime()
             try:
                 await self._rekey()
-                pause = began + guard.period - now()
+                pause = began + guard.period - HOST.uptime()
             except (TunnelError, VpnError, KeyServiceError, OSError) as error:
-                guard.complain(talk.trouble(error))
+                guard.complain(reason_for(error))
                 pause = min(guard.period / 4, _LONGEST_PAUSE_SECONDS)
                 pause = min(guard.period, pause * 2 ** min(self._wasted, 20))
             await asyncio.sleep(pause)
@@ -45,8 +46,7 @@ class Master:
         with contextlib.closing(session.socket):
             self._require_match(await talk.hear(session, talk.Hello))
             if not (key := guard.unproved):
-                (drawn,) = await self._keys.draw()
-                guard.hold(key := HeldKey.of(drawn))
+                guard.hold(key := HeldKey.of(await self._keys.draw()))
             await self._offer(session, key)
             async with guard.trying(key):
                 try:

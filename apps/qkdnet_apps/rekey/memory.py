@@ -1,6 +1,5 @@
 """What a daemon must still know after a restart. Its file belongs in /run, which is no disk."""
 
-import time
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -8,11 +7,6 @@ from pydantic import BaseModel
 from qkdnet_client import Key
 from qkdnet_service.config import StateError, StoredFile
 from qkdnet_service.host import HOST
-
-
-def now() -> float:
-    """It runs on while the host sleeps, and no one can set it."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 class HeldKey(BaseModel):
@@ -24,7 +18,7 @@ class HeldKey(BaseModel):
 
     @classmethod
     def of(cls, key: Key) -> "HeldKey":
-        return cls(id=key.id, value=key.value, since=now())
+        return cls(id=key.id, value=key.value, since=HOST.uptime())
 
     def __repr_args__(self) -> list[tuple[str, str]]:
         return [("id", self.id)]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,7 @@ from qkdnet_client import AsyncKeyClient
 from qkdnet_client.drawing import Drawing
 from qkdnet_service.config import StateError
 from qkdnet_service.files import held_alone
+from qkdnet_service.interrupts import stop_event
 
 _SERVER_NAME = "localhost"  # the credentials' CA has signed one server, wherever that runs
 
@@ -48,9 +48,7 @@ async def run_daemon(vpn: Vpn, settings: RekeySettings) -> None:
         await vpn.check()
     except VpnError as error:
         raise StateError(str(error)) from None
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = stop_event()
     async with contextlib.AsyncExitStack() as held:
         held.enter_context(held_alone(settings.memory, "another `qkdnet rekey` has this VPN"))
         guard = Guard(vpn, settings.memory, settings.period, settings.missed_periods)

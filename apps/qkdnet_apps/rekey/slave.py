@@ -10,7 +10,7 @@ from qkdnet_apps.rekey.memory import HeldKey
 from qkdnet_apps.rekey.vpn import KEY_BITS, VpnError
 from qkdnet_apps.tunnel.acceptor import Acceptor
 from qkdnet_apps.tunnel.session import HANDSHAKE_SECONDS, Session
-from qkdnet_apps.tunnel.sockets import Socket, TunnelError
+from qkdnet_apps.tunnel.sockets import Socket, TunnelError, reason_for
 from qkdnet_client import AsyncKeyClient, BadRequest, KeyServiceError
 from qkdnet_client.drawing import cut
 from qkdnet_service.refusal_log import REFUSALS, Refused
@@ -29,13 +29,13 @@ class Slave:
                 async with asyncio.timeout(HANDSHAKE_SECONDS):
                     session, _ = await self._acceptor.accept(socket)
             except (TunnelError, OSError) as error:
-                REFUSALS.note(Refused(socket.peer.host, talk.trouble(error)))
+                REFUSALS.note(Refused(socket.peer.host, reason_for(error)))
                 return
             await self._take_turn()
             try:
                 await self._answer(session)
             except (TunnelError, VpnError, OSError) as error:
-                self._guard.complain(talk.trouble(error))
+                self._guard.complain(reason_for(error))
 
     async def _take_turn(self) -> None:
         """The master has one session at a time, so it has given up on any other."""

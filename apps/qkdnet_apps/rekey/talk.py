@@ -86,7 +86,3 @@ async def hear(session: Session, due: type[Due]) -> Due:
     if not isinstance(message, due):
         raise TunnelError(f"the peer sent {type(message).__name__} in place of {due.__name__}")
     return message
-
-
-def trouble(error: Exception) -> str:
-    return "the peer took too long" if isinstance(error, TimeoutError) else str(error)

@@ -8,7 +8,7 @@ import prometheus_client
 
 from qkdnet_apps.tunnel.modes import Mode
 from qkdnet_apps.tunnel.session import Session
-from qkdnet_apps.tunnel.sockets import Address
+from qkdnet_apps.tunnel.sockets import Address, reason_for
 
 _EVENTS = prometheus_client.Counter(
     "qkdnet_tunnel_events", "Connections opened, rekeyed, refused and broken.", ["event", "mode"]
@@ -32,9 +32,8 @@ class Journal:
         """Without a mode, it failed before it was open."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        reason = "the peer took too long" if isinstance(error, TimeoutError) else str(error)
         event = "broken" if mode else "refused"
-        self._note(event, origin, mode or "none", {"reason": reason}, is_trouble=True)
+        self._note(event, origin, mode or "none", {"reason": reason_for(error)}, is_trouble=True)
 
     def _note(
         self,

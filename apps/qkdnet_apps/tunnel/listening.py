@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
@@ -14,6 +13,7 @@ from qkdnet_apps.tunnel.server import Server
 from qkdnet_apps.tunnel.sockets import Address, Socket
 from qkdnet_service.config import StateError
 from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection, allow_open_files
+from qkdnet_service.interrupts import stop_event
 from qkdnet_service.sockets import listening_socket
 
 _FILES_PER_CONNECTION = 3  # its two sockets, and room for rekeying and the KME
@@ -52,9 +52,7 @@ async def accepting(
 
 
 async def listen(end: Client | Server, address: Address, metrics: Address | None) -> None:
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    stopping = stop_event()
     async with accepting(end.carry, address) as bound:
         fields = {"address": str(bound)}
         if metrics:

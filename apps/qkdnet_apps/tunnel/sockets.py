@@ -28,6 +28,10 @@ class TunnelError(Exception):
     """A connection cannot go on. The message says why."""
 
 
+def reason_for(error: BaseException) -> str:
+    return "the peer took too long" if isinstance(error, TimeoutError) else str(error)
+
+
 class _Reader(asyncio.StreamReader):
     """Keeps what came before a reset, which asyncio would drop. It may be a service's answer."""
 

@@ -83,5 +83,4 @@ class KeySupply:
             await self._limiter.acquire()
         finally:
             self._waiting -= 1
-        (key,) = await self._drawing.draw()
-        return key
+        return await self._drawing.draw()

@@ -30,6 +30,11 @@ STATE, ACCESS, NETWORK_FILE = Path("/state"), Path("/access"), Path("/network.ya
 PROJECT = "COMPOSE_PROJECT_NAME"
 
 
+def access_folder(state: Path) -> Path:
+    """Where the clients' files are. Only under Compose is that another folder."""
+    return ACCESS if state == STATE else state
+
+
 def provision_services(network: Network, state: Path, user: User) -> Authority:
     """Fills a folder under `state` for each container."""
     read_brought(network)

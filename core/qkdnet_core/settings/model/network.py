@@ -154,10 +154,6 @@ class Network(Settings):
         """Each SAE's node."""
         return {sae: name for name, node in self.nodes.items() for sae in node.saes}
 
-    @property
-    def kme_ids(self) -> dict[str, str]:
-        return {name: node.kme.id or name for name, node in self.nodes.items()}
-
     @field_validator("nodes", mode="before", json_schema_input_type=dict[str, Node | None])
     @classmethod
     def _bare_nodes(cls, nodes: Any) -> Any:
