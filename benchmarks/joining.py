@@ -83,7 +83,7 @@ def hand_over(report: Report, folder: Path) -> None:
             "A gateway, asynchronous": (east, west, USUAL_SAES[::-1]),
         }
         for bench in (relay, west, east):
-            stock(bench, len(bench.links()) * (TURNS + 2) * BATCHES * BATCH_KEYS)
+            stock(bench, (TURNS + 2) * BATCHES * BATCH_KEYS)
         for _ in range(TURNS + 1):
             for name, (near, far, saes) in ways.items():
                 drawn = draw(near, BATCHES, BATCH_KEYS, CONNECTIONS, saes)

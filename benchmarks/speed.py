@@ -21,7 +21,6 @@ SECTIONS = {
     "workers": serving.workers,
     "default": footprint.default_network,
     "memory": footprint.largest_blocks,
-    "soak": footprint.soak,
 }
 
 

@@ -3,20 +3,19 @@
 import contextlib
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import mean, median
 
-from measuring.networks import FAST_LINK, Bench, pairs, running
+from measuring.networks import FAST_LINK, LAST_RELEASE, QKDNET, Bench, chain, pairs, running
 from measuring.report import Report, table
 from qkdnet import KeysUnavailable
 from qkdnet.testing import RunningNetwork
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE
 
-QKDNET = str(Path(sys.executable).with_name("qkdnet"))
-REST_SECONDS, SOAK_MINUTES = 30, 10
+REST_SECONDS = 30
+WARMING_MINUTES, SOAK_MINUTES, MINUTES_COMPARED = 3, 60, 5
 
 
 def default_network(report: Report) -> None:
@@ -49,23 +48,38 @@ def largest_blocks(report: Report) -> None:
     report.at_most("A process's peak memory at 10⁸ bits", max(peaks.values()), "{:.0f} MB", 1000)
 
 
+def chain_over_the_release(report: Report) -> None:
+    """Default links in real time, while the two ends use a relayed key five times a second."""
+    sizes: dict[str, list[float]] = {"The release": [], "Now": []}
+    for _ in range(2):
+        for found, program in zip(sizes.values(), (LAST_RELEASE, QKDNET), strict=True):
+            with running(chain(7), program) as bench:
+                _use(bench, ("app0", "app6"), 1, seconds=15)
+                found.append(_use(bench, ("app0", "app6"), 1, seconds=10))
+    table(("", "MB"), ((name, round(mean(found))) for name, found in sizes.items()))
+    before, now = map(mean, sizes.values())
+    report.at_most("Proportional set size of a seven-node chain", now / before, "{:.0%}", 0.6, 0.4)
+
+
 def soak(report: Report) -> None:
-    """At `pace: max`, while an application draws and fetches. The first minute warms it up."""
+    """At `pace: max`, while an application draws and fetches."""
     with running(pairs(length_km=10, block_bits=10**7, pace="max")) as bench:
-        minutes = [_use_for_a_minute(bench) for _ in range(1 + SOAK_MINUTES)][1:]
-    table(("Minute", *map(str, range(1, SOAK_MINUTES + 1))), [("MB", *map(round, minutes))])
-    growth = mean(minutes[-3:]) / mean(minutes[:3]) - 1
-    report.at_most("Growth of memory over ten minutes", growth, "{:+.1%}", 0.05)
+        _use(bench, ("a0", "b0"), 1000, 60 * WARMING_MINUTES)
+        spans = range(MINUTES_COMPARED, SOAK_MINUTES + 1, MINUTES_COMPARED)
+        sizes = [_use(bench, ("a0", "b0"), 1000, 60 * MINUTES_COMPARED) for _ in spans]
+    table(("Up to minute", *map(str, spans)), [("MB", *(f"{size:.1f}" for size in sizes))])
+    growth = sizes[-1] / sizes[0] - 1
+    report.at_most("Growth of memory in an hour at `pace: max`", growth, "{:+.1%}", 0.02, 0)
 
 
-def _use_for_a_minute(bench: Bench) -> float:
+def _use(bench: Bench, saes: tuple[str, str], number: int, seconds: float) -> float:
     """Returns the mean memory of all processes."""
-    samples, deadline = [], time.monotonic() + 60
-    with bench.live.client("a0") as master, bench.live.client("b0") as slave:
+    samples, deadline = [], time.monotonic() + seconds
+    with bench.live.client(saes[0]) as master, bench.live.client(saes[1]) as slave:
         while time.monotonic() < deadline:
             with contextlib.suppress(KeysUnavailable):
-                keys = master.get_keys("b0", number=1000)
-                if slave.fetch_keys("a0", [key.id for key in keys]) != keys:
+                keys = master.get_keys(saes[1], number=number)
+                if slave.fetch_keys(saes[0], [key.id for key in keys]) != keys:
                     raise SystemExit("the two ends' keys differ")
             samples.append(bench.megabytes())
             time.sleep(0.2)
@@ -84,7 +98,7 @@ def _help_seconds() -> float:
 
 
 def _seconds_to_first_key(state: Path) -> float:
-    started, command = time.monotonic(), [QKDNET, "up", "--port", "0", "--state", str(state)]
+    started, command = time.monotonic(), [str(QKDNET), "up", "--port", "0", "--state", str(state)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             while not (state / ENDPOINTS_FILE).exists():

@@ -1,16 +1,28 @@
 """Networks to measure, as `qkdnet up` runs them."""
 
 import contextlib
+import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import httpx
 import psutil
 
 from qkdnet import Network
-from qkdnet.testing import RunningNetwork, local_network
+from qkdnet.testing import RunningNetwork
+from qkdnet_deploy.running import started
 
+QKDNET = Path(sys.executable).with_name("qkdnet")
+LAST_RELEASE = Path(sys.prefix, "last-release/bin/qkdnet")  # `./run benchmark release` installs it
+# About 1 kb/s.
+SLOW_LINK: dict[str, Any] = {
+    "length_km": 10,
+    "block_bits": 200_000,
+    "device": {"pulse_rate_hz": 2e5},
+}
 # The default device, 2 dB away, with a pool that never fills.
 FAST_LINK: dict[str, Any] = {
     "length_km": 10,
@@ -33,9 +45,29 @@ def pairs(count: int = 1, workers: int = 1, **link: Any) -> Network:
     return Network.model_validate({"nodes": nodes, "links": links})
 
 
+def chain(size: int, relay: dict[str, Any] | None = None, **link: Any) -> Network:
+    return _numbered(size, [(n, n + 1) for n in range(size - 1)], link, relay=relay or {})
+
+
+def ladder(size: int) -> Network:
+    """Two rings joined by rungs: three slow links at every node. Each request waits for a relay."""
+    half = size // 2
+    ends = [(n + ring, (n + 1) % half + ring) for ring in (0, half) for n in range(half)]
+    ends += [(n, n + half) for n in range(half)]
+    relay = {"stock_seconds": 0, "max_hops": 64}
+    return _numbered(size, ends, SLOW_LINK, relay=relay, pre_shared_keys=False)
+
+
+def _numbered(size: int, ends: list[tuple[int, int]], link: dict[str, Any], **more: Any) -> Network:
+    """The node n0 has the SAE app0, and so on."""
+    nodes = {f"n{n}": {"saes": [f"app{n}"]} for n in range(size)}
+    links = [{"between": [f"n{a}", f"n{b}"], **link} for a, b in ends]
+    return Network.model_validate({"nodes": nodes, "links": links, **more})
+
+
 class Bench:
     def __init__(self, live: RunningNetwork, manager: httpx.Client) -> None:
-        self.live, self._manager = live, manager
+        self.live, self.manager = live, manager
         (self._supervisor,) = (
             child for child in psutil.Process().children() if str(live.state) in child.cmdline()
         )
@@ -48,10 +80,22 @@ class Bench:
         return sum(sum(process.cpu_times()[:4]) for process in self.processes)
 
     def megabytes(self) -> float:
-        return sum(process.memory_info().rss for process in self.processes) / 1e6
+        """The proportional set size, in which a page that processes share counts once."""
+        return float(sum(process.memory_full_info().pss for process in self.processes)) / 1e6
 
     def links(self) -> list[dict[str, Any]]:
-        return list(self._manager.get("/links").raise_for_status().json())
+        return list(self.manager.get("/links").raise_for_status().json())
+
+    def fill(self, bits: int) -> None:
+        """Until each end of each link has this much, and then it rests."""
+        self.set_pace("max")
+        while any(
+            not pool or pool["available_bits"] < bits
+            for link in self.links()
+            for pool in link["pools"].values()
+        ):
+            time.sleep(0.5)
+        self.rest()
 
     def stored_bits(self) -> int:
         """Each end's own half, counted only once it knows that the other end has stored it too."""
@@ -59,7 +103,7 @@ class Bench:
 
     def set_pace(self, pace: str, **settings: Any) -> None:
         for link in self.links():
-            self._manager.patch(
+            self.manager.patch(
                 f"/links/{link['id']}", json={"pace": pace, **settings}
             ).raise_for_status()
 
@@ -71,9 +115,9 @@ class Bench:
 
     def restart(self, node: str) -> None:
         """At rest. Only after a restart are its keys masked, which costs a little."""
-        self._manager.post(f"/nodes/{node}/outage", json={"seconds": 1}).raise_for_status()
+        self.manager.post(f"/nodes/{node}/outage", json={"seconds": 1}).raise_for_status()
         time.sleep(2)
-        while not all(s["up"] for s in self._manager.get("/services").raise_for_status().json()):
+        while not all(s["up"] for s in self.manager.get("/services").raise_for_status().json()):
             time.sleep(0.2)
         self.rest()
 
@@ -88,12 +132,22 @@ class Bench:
 
 
 @contextlib.contextmanager
-def running(network: Network) -> Iterator[Bench]:
-    with local_network(network) as live, manager_of(live) as manager:
-        yield Bench(live, manager)
+def running(network: Network, program: Path = QKDNET) -> Iterator[Bench]:
+    with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
+        file, state = Path(folder, "network.json"), Path(folder, "state")
+        file.write_text(network.model_dump_json(exclude_unset=True))
+        command = [str(program), "up", str(file), "--port", "0", "--state", str(state)]
+        with started(command, state) as live, _manager_of(live) as manager:
+            yield Bench(live, manager)
 
 
-def manager_of(live: RunningNetwork) -> httpx.Client:
+@contextlib.contextmanager
+def beside_the_release(network: Network) -> Iterator[dict[str, Bench]]:
+    with running(network, LAST_RELEASE) as release, running(network) as current:
+        yield {"The release": release, "Now": current}
+
+
+def _manager_of(live: RunningNetwork) -> httpx.Client:
     headers = {"Authorization": f"Bearer {live.manager_token}"}
     url = f"{live.manager_url}/api"
-    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=30)
+    return httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from measuring import peers
-from measuring.networks import FAST_LINK, pairs, running
+from measuring.networks import FAST_LINK, Burst, beside_the_release, pairs, running
 from measuring.report import Report, table
 from qkdnet_core.physics.tuning import tuned_plan
 from qkdnet_lab.planning.simulation import simulate
@@ -74,6 +74,32 @@ def rate(report: Report) -> None:
     )
     report.at_least("Rate at 2 dB", bits / seconds / 1e6, "{:.1f} Mb/s", None, 13.7)
     report.at_least("Networked, over one process", networked / in_process, "{:.0%}", 0.6, 0.85)
+
+
+def rate_over_the_release(report: Report) -> None:
+    bursts: dict[str, list[Burst]] = {}
+    with beside_the_release(pairs(**FAST_LINK, pace="manual")) as benches:
+        for bench in benches.values():
+            bench.burst(2)
+        for _ in range(TURNS):
+            for name, bench in benches.items():
+                bursts.setdefault(name, []).append(bench.burst(BURST_SECONDS))
+    totals = {name: Burst(*map(sum, zip(*each, strict=True))) for name, each in bursts.items()}
+    table(
+        ("", "Mb/s", "Each turn", "Cores", "Bits per CPU-second"),
+        (
+            (
+                name,
+                f"{bits / seconds / 1e6:.1f}",
+                ", ".join(f"{turn.bits / turn.seconds / 1e6:.1f}" for turn in bursts[name]),
+                f"{cpu_seconds / seconds:.2f}",
+                f"{bits / cpu_seconds:,.0f}",
+            )
+            for name, (bits, seconds, cpu_seconds) in totals.items()
+        ),
+    )
+    before, now = (total.bits / total.seconds for total in totals.values())
+    report.at_least("Stored secret bits a second", now / before, "{:.2f}×", 1.8, 3)
 
 
 def scaling(report: Report) -> None:

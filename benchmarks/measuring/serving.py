@@ -13,7 +13,7 @@ from typing import Any
 
 from measuring import load
 from measuring.load import Load, request
-from measuring.networks import FAST_LINK, Bench, pairs, running
+from measuring.networks import FAST_LINK, Bench, beside_the_release, pairs, running
 from measuring.report import Report, table
 from qkdnet_deploy.layout import node_folder
 from qkdnet_deploy.processes.preflight import reserve_port
@@ -79,6 +79,27 @@ def serving(report: Report) -> None:
     report.at_most("p99 of `enc_keys` at `pace: max`, over idle", slowdown, "{:.1f}×", 5, 2)
 
 
+def repeatable_fetches(report: Report) -> None:
+    runs: dict[str, list[Load]] = defaultdict(list)
+    with (
+        beside_the_release(pairs(**FAST_LINK, pace="manual")) as benches,
+        _bare_route(current := benches["Now"]) as bare,
+    ):
+        for bench in benches.values():
+            stock(bench, TURNS * SINGLES)
+        current.restart("a0")
+        for _ in range(TURNS):
+            for name, bench in benches.items():
+                runs[name].append(fetch(bench, draw(bench, SINGLES), repeatable=True))
+            runs["A bare FastAPI route"].append(load.run(bare, [request("/")] * SINGLES))
+    _show(runs)
+    print("\nThe release ignores the header, and so keeps no receipt.")
+    turns = zip(runs["Now"], runs["A bare FastAPI route"], strict=True)
+    share = median(a.rate / b.rate for a, b in turns)
+    title = "`dec_keys` with `Idempotency-Key`, over a bare FastAPI route"
+    report.at_least(title, share, "{:.0%}", 0.65, 0.9)
+
+
 def workers(report: Report) -> None:
     runs: dict[str, list[Load]] = defaultdict(list)
     cores: dict[int, list[float]] = defaultdict(list)
@@ -119,10 +140,7 @@ def _show(runs: dict[str, list[Load]]) -> None:
 
 
 def stock(bench: Bench, keys: int) -> None:
-    bench.set_pace("max")
-    while bench.stored_bits() < 2.2 * 256 * keys:
-        time.sleep(0.5)
-    bench.rest()
+    bench.fill(round(1.1 * 256 * keys))
 
 
 def both_ends(

@@ -1,5 +1,6 @@
 """Decodes the MessagePack that another process has sent, which may be anything."""
 
+import functools
 from typing import Annotated, Any, TypeVar, overload
 
 import msgspec
@@ -19,8 +20,14 @@ def decode(data: bytes | memoryview, kind: type[T]) -> T: ...
 def decode(data: bytes | memoryview, kind: Any) -> Any: ...
 def decode(data: bytes | memoryview, kind: Any) -> Any:
     try:
-        return msgspec.msgpack.decode(data, type=kind)
+        return _decoder(kind).decode(data)
     except RecursionError:  # from skipping an unknown field
         raise Malformed("the message is malformed: it is nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Malformed(f"the message is malformed: {str(error)[:200]}") from None
+
+
+@functools.cache
+def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
+    """Making one for a union costs more than most messages do."""
+    return msgspec.msgpack.Decoder(kind)

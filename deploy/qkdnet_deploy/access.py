@@ -24,7 +24,7 @@ from qkdnet_deploy.monitoring.prometheus import write_prometheus_files
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_deploy.trust.brought import read_brought
 from qkdnet_service.files import write_private
-from qkdnet_service.tls.identity import MONITOR, Identity
+from qkdnet_service.tls.identity import CHANNEL, MONITOR, Identity
 
 
 def client_files(folder: Path, identity: Identity, saes: Collection[str] = ()) -> ClientFiles:
@@ -57,7 +57,7 @@ def grant_access(
     network: Network,
     authority: Authority,
     manager_url: str,
-    channel_url: str,
+    channel_urls: Mapping[str, str],
     kme_urls: Mapping[str, str],
     folder: Path,
     seen_as: Path,
@@ -103,7 +103,8 @@ def grant_access(
         crl=seen_as / CRL_FILE,
         manager=ManagerEndpoint(url=manager_url, token=authority.manager_token),
         links=[link.between for link in network.links],
-        channel=channel_url,
+        channel=channel_urls[CHANNEL.name],
+        further_channels={name: url for name, url in channel_urls.items() if name != CHANNEL.name},
         monitor=certify(MONITOR),
         nodes={name: endpoint(name) for name in network.nodes},
     )

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from qkdnet_service.config import StateError, StoredFile
 
@@ -44,6 +44,7 @@ class Endpoints(StoredFile):
     nodes: dict[str, NodeEndpoint]
     links: list[tuple[str, str]]
     channel: str
+    further_channels: dict[str, str] = Field(default_factory=dict)  # their URLs, by name
     monitor: ClientFiles
 
 

@@ -27,14 +27,14 @@ class Address:
 class Layout:
     state: Path
     manager: Address
-    channel: Address
+    channels: dict[str, Address]
     kme: dict[str, Address]
     classical: dict[str, Address]
     skip_psk: dict[str, Address]
 
     @property
     def addresses(self) -> list[Address]:
-        inner = [self.channel, *self.classical.values()]
+        inner = [*self.channels.values(), *self.classical.values()]
         return [self.manager, *self.kme.values(), *inner, *self.skip_psk.values()]
 
     @property
@@ -46,8 +46,11 @@ class Layout:
         return manager_folder(self.state)
 
     @property
-    def channel_folder(self) -> ServiceFolder:
-        return ServiceFolder(self.state / "channel")
+    def channel_urls(self) -> dict[str, str]:
+        return {name: address.url("https") for name, address in self.channels.items()}
+
+    def channel_folder(self, name: str) -> ServiceFolder:
+        return ServiceFolder(self.state / name)
 
     def node_folder(self, name: str) -> ServiceFolder:
         return node_folder(self.state, name)
@@ -88,7 +91,7 @@ def effect(state: Path, otherwise: str) -> str:
 
 
 def ports_needed(network: Network) -> int:
-    return 2 + 2 * len(network.nodes)
+    return 1 + network.channels + 2 * len(network.nodes)
 
 
 def skip_psk_ports(network: Network) -> dict[str, int]:
@@ -96,7 +99,7 @@ def skip_psk_ports(network: Network) -> dict[str, int]:
 
 
 def process_layout(network: Network, state: Path, ports: Sequence[int], bind: str) -> Layout:
-    """Ports go to the manager, each node's key API, the channel, and each node's classical end.
+    """Ports go to the manager, each node's key API, each channel, and each node's classical end.
 
     Only the key APIs follow `bind`.
     """
@@ -106,7 +109,7 @@ def process_layout(network: Network, state: Path, ports: Sequence[int], bind: st
         state,
         manager=Address(LOOPBACK, LOOPBACK, next(port)),
         kme={name: Address(bind, reach, next(port)) for name in network.nodes},
-        channel=Address(LOOPBACK, LOOPBACK, next(port)),
+        channels={name: Address(LOOPBACK, LOOPBACK, next(port)) for name in network.channel_names},
         classical={name: Address(LOOPBACK, LOOPBACK, next(port)) for name in network.nodes},
         skip_psk={name: Address(bind, reach, own) for name, own in skip_psk_ports(network).items()},
     )
@@ -118,7 +121,7 @@ def container_layout(network: Network, state: Path) -> Layout:
         state,
         manager=Address(everywhere, "manager", 8400),
         kme={name: Address(everywhere, slug(name), 8443) for name in network.nodes},
-        channel=Address(everywhere, "channel", 8443),
+        channels={name: Address(everywhere, name, 8443) for name in network.channel_names},
         classical={name: Address(everywhere, slug(name), 8080) for name in network.nodes},
         skip_psk={name: Address(everywhere, slug(name), 8444) for name in skip_psk_ports(network)},
     )

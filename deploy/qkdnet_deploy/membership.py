@@ -23,7 +23,7 @@ from qkdnet_deploy.endpoints import (
     TOKEN_FILE,
     Endpoints,
 )
-from qkdnet_deploy.layout import effect, node_folder, node_folders, service_folders
+from qkdnet_deploy.layout import effect, manager_folder, node_folder, node_folders, service_folders
 from qkdnet_deploy.provisioning import earlier_homes, enrol, give_skip_psk
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_deploy.trust.issued import holder_of
@@ -45,13 +45,10 @@ from qkdnet_service.tls.identity import (
     demonstration_sae,
 )
 
-# No network runs without these, so they are replaced in one step and never barred.
-_ALWAYS_PRESENT = (TOKEN, MANAGER, CHANNEL, MONITOR)
-
 
 def revoke(state: Path, name: str) -> str:
     identity, authority = _open(state, name)
-    if identity in _ALWAYS_PRESENT:
+    if identity in _always_present(state):
         raise StateError(f"run `qkdnet renew {name}`, which voids the old one and makes another")
     authority.root.revoke(identity)
     _tell_everyone(state, authority)
@@ -65,7 +62,7 @@ def revoke(state: Path, name: str) -> str:
 
 def renew(state: Path, name: str) -> str:
     identity, authority = _open(state, name)
-    if identity in _ALWAYS_PRESENT:
+    if identity in _always_present(state):
         outcome = _replace(state, authority, identity)
     else:
         outcome = _readmit(state, authority, identity)
@@ -117,7 +114,7 @@ def _replace(state: Path, authority: Authority, identity: Identity) -> str:
         token_too = f" The new token is in {_replace_token(state, authority)}."
     authority.root.void(held)
     for holder, files in reversed(held.items()):  # the service's own last, as that restarts it
-        hosts = _hosts_of_channel(state) if holder == CHANNEL else []
+        hosts = _hosts_of_channel(state, holder.name) if holder.role == CHANNEL.role else []
         authority.certify(holder, files.certificate, files.private_key, hosts)
     when = effect(state, "If it runs, it restarts to use it")
     return f"The {identity.name} has a new certificate, and the old one is void. {when}.{token_too}"
@@ -157,8 +154,16 @@ def _home_of(state: Path, identity: Identity) -> NodeConfig | None:
     return NodeConfig.load(node_folder(state, node).config) if node else None
 
 
-def _hosts_of_channel(state: Path) -> list[str]:
-    url = ManagerConfig.load(ServiceFolder(state / "manager").config).channel_url
+def _always_present(state: Path) -> list[Identity]:
+    """No network runs without these, so they are replaced in one step and never barred."""
+    further: Iterable[str] = ()
+    with contextlib.suppress(StateError):  # a node can still be revoked
+        further = ManagerConfig.load(manager_folder(state).config).further_channels
+    return [TOKEN, MANAGER, CHANNEL, MONITOR, *(Identity(CHANNEL.role, name) for name in further)]
+
+
+def _hosts_of_channel(state: Path, name: str) -> list[str]:
+    url = ManagerConfig.load(manager_folder(state).config).channel_urls[name]
     return [str(urlsplit(url).hostname)]
 
 
@@ -187,11 +192,11 @@ def _identify(state: Path, name: str) -> Identity:
             "docker compose run --rm provision qkdnet COMMAND NAME --state /state"
         )
     name = unicodedata.normalize("NFC", name)
-    found = _called(name, known) or _called(name, _ALWAYS_PRESENT)
+    found = _called(name, known) or _called(name, _always_present(state))
     if len(found) > 1:
         raise StateError(f"a node and an SAE are both '{name}'; write node/{name} or sae/{name}")
     if not found:
-        names = sorted(identity.name for identity in (*known, *_ALWAYS_PRESENT))
+        names = sorted(identity.name for identity in (*known, *_always_present(state)))
         raise StateError(f"there is no node or SAE '{name}'; {suggest(name, names)}")
     return found[0]
 

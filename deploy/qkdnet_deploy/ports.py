@@ -6,9 +6,9 @@ from qkdnet_core.settings.model import Network
 from qkdnet_deploy.layout import skip_psk_ports
 from qkdnet_service.config import StateError
 
-Slot = tuple[str, str]  # what listens, and at which node
+Slot = tuple[str, str]  # what listens, and at which node or channel
 
-MANAGER, CHANNEL = ("manager", ""), ("channel", "")
+MANAGER = ("manager", "")
 
 
 def assign_ports(
@@ -26,7 +26,8 @@ def assign_ports(
         if slot in earlier and slot not in ports and owner == slot:
             ports[slot] = earlier[slot]
         elif owner != slot and slot not in ports and not is_movable(slot):
-            holder = f"node '{slot[1]}'" if slot[1] else f"the {slot[0]}"
+            is_node = slot[0] not in ("manager", "channel")
+            holder = f"node '{slot[1]}'" if is_node else f"the {slot[0]}"
             setting = f"nodes.{owner[1]}.{'skip_psk_port' if owner[0] == 'skip' else 'port'}"
             raise StateError(f"{setting}: {ports[owner]} is a port of {holder}; choose another")
     taken = {*ports.values(), *earlier.values()}

@@ -16,6 +16,7 @@ from qkdnet_core.settings.model import Link, Network
 from qkdnet_deploy.joining import is_rewiring, join
 from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder, service_folders
 from qkdnet_deploy.plugin_keys import drop_stale_pairs, try_plugins
+from qkdnet_deploy.sharing import share_links
 from qkdnet_deploy.trust.authority import Authority
 from qkdnet_deploy.trust.brought import Brought, read_brought
 from qkdnet_service.config import (
@@ -53,12 +54,14 @@ def provision(
         folder.save_links(links)
         authority.root.tell(folder)
 
-    channel = ChannelConfig(host=layout.channel.bind, port=layout.channel.port)
+    shares, further = share_links(network, _earlier_manager(layout.state)), layout.channel_urls
     manager = ManagerConfig(
         host=layout.manager.bind,
         port=layout.manager.port,
         token=authority.manager_token,
-        channel_url=layout.channel.url("https"),
+        channel_url=further.pop(CHANNEL.name),
+        further_channels=further,
+        link_channels={link.id: shares[frozenset(link.between)] for link in network.links},
         node_urls={name: address.url("https") for name, address in layout.kme.items()},
         pre_shared_keys=network.pre_shared_keys,
         positions={name: node.position for name, node in network.nodes.items() if node.position},
@@ -67,12 +70,13 @@ def provision(
     earlier = _earlier_config(layout.state)
     homes = _homes(network, earlier.homes if earlier else None)
     rewirings = _rewirings(network, earlier, layout.manager_folder) if earlier else 0
-    for identity, folder, config, hosts in (
-        (CHANNEL, layout.channel_folder, channel, [layout.channel.host]),
-        (MANAGER, layout.manager_folder, manager, []),
-    ):
-        fill(folder, config, network.links)
-        authority.certify(identity, folder.certificate, folder.private_key, hosts)
+    for name, address in layout.channels.items():
+        folder, identity = layout.channel_folder(name), Identity(CHANNEL.role, name)
+        share = (link for link in network.links if manager.channel_of(link.id) == name)
+        fill(folder, ChannelConfig(host=address.bind, port=address.port), share)
+        authority.certify(identity, folder.certificate, folder.private_key, [address.host])
+    fill(folder := layout.manager_folder, manager, network.links)
+    authority.certify(MANAGER, folder.certificate, folder.private_key, [])
 
     def provision_node(name: str) -> None:
         own = layout.manager_folder.demonstration(name)
@@ -83,6 +87,9 @@ def provision(
         folder = layout.node_folder(name)
         config = _node_config(name, network, layout, authority, homes, redis_urls.get(name))
         config.rewirings = rewirings
+        for other, peer in config.peers.items():
+            if (channel := shares[frozenset((name, other))]) in further:
+                peer.channel = channel, further[channel]
         _add_brought(brought[name], folder, config)
         join(network, brought[name], layout.kme[name], folder, config)
         fill(folder, config, Description.for_node(name, network.links).links)
@@ -106,6 +113,12 @@ def _add_brought(brought: Brought, folder: ServiceFolder, config: NodeConfig) ->
 
 def earlier_homes(state: Path) -> Homes | None:
     return earlier.homes if (earlier := _earlier_config(state)) else None
+
+
+def _earlier_manager(state: Path) -> ManagerConfig | None:
+    with contextlib.suppress(StateError):
+        return ManagerConfig.load(manager_folder(state).config)
+    return None
 
 
 def _earlier_config(state: Path) -> NodeConfig | None:
@@ -196,7 +209,7 @@ def _node_config(
         port=kme.port,
         classical_host=classical.bind,
         classical_port=classical.port,
-        channel_url=layout.channel.url("https"),
+        channel_url=layout.channel_urls[CHANNEL.name],
         redis_url=redis_url,
         hosts=(
             "localhost",

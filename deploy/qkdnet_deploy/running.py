@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -156,18 +156,24 @@ def local_network(
     with tempfile.TemporaryDirectory(prefix="qkdnet-") as folder:
         file = Path(folder, "network.json")
         file.write_text(network.model_dump_json(exclude_unset=True), encoding="utf-8")
-        # In a session of its own, so that Ctrl-C leaves it running until this block has ended.
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "qkdnet_deploy.processes", folder],
-            stdin=subprocess.PIPE,
-            start_new_session=True,
-        ) as process:
-            try:
-                while not Path(folder, ENDPOINTS_FILE).exists():
-                    if process.poll() is not None:
-                        raise StateError("the network did not start; standard error has the cause")
-                    time.sleep(0.05)
-                yield RunningNetwork(folder)
-            finally:
-                process.terminate()
-                process.wait()
+        command = [sys.executable, "-P", "-m", "qkdnet_deploy.processes", folder]
+        with started(command, Path(folder)) as running:
+            yield running
+
+
+@contextlib.contextmanager
+def started(command: Sequence[str], state: Path) -> Iterator[RunningNetwork]:
+    """`command` runs a network from this state folder."""
+    # In a session of its own, so that Ctrl-C leaves it running until this block has ended.
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as process:
+        try:
+            while not (state / ENDPOINTS_FILE).exists():
+                if process.poll() is not None:
+                    raise StateError("the network did not start; standard error has the cause")
+                time.sleep(0.05)
+            yield RunningNetwork(state)
+        finally:
+            process.terminate()
+            process.wait()

@@ -1,18 +1,22 @@
 """The master's side: takes a stretch of its stream out of the store, and issues it from memory."""
 
 import asyncio
+import contextlib
 import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from qkdnet_core.settings.model import PoolLimits
-from qkdnet_kms.errors import Backlog, Shortage, TooLarge
+from qkdnet_kms.errors import Backlog, Declined, Shortage, TooLarge
 from qkdnet_kms.key_id import ServedKey, key_ids
-from qkdnet_kms.ledger import Ledger, Transaction
+from qkdnet_kms.ledger import Ledger, Transaction, Work
 from qkdnet_kms.masking import masked
 from qkdnet_kms.state import Epoch, Lane, Lifetime, Mask
 from qkdnet_kms.stream import Span, Stream
+
+T = TypeVar("T")
 
 # A crash wastes what was leased beyond the need, so that is kept to a small part of the stock. It
 # grows to the second figure only while leases run out in quick succession.
@@ -87,6 +91,20 @@ class Issuer:
             lease.position += needed
             self._unmet_bytes = 0
         return list(map(ServedKey, ids, [data[at : at + size] for at in range(0, needed, size)]))
+
+    async def lease_after(self, deposit: Work[T], needed: int) -> T:
+        """One commit serves both, so a request that awaits the deposit waits for no second."""
+
+        async def both(transaction: Transaction) -> tuple[T, bytes]:
+            outcome, leased = await deposit(transaction), b""
+            with contextlib.suppress(Declined):  # the request itself will meet that
+                leased = await self._extend_lease(transaction, needed)
+            return outcome, leased
+
+        async with self._leasing:
+            outcome, leased = await self._ledger.transact(both)
+            self._lease.data += leased
+        return outcome
 
     async def return_lease(self) -> None:
         """Before a stop, so that it wastes nothing."""

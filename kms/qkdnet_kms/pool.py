@@ -134,11 +134,18 @@ class Pool:
         return self.place(size, peer_stock=self.issuer.capacity, reserve_left=0, level=False)
 
     async def deposit(
-        self, key: SecretKey, placement: bytes, *, as_sender: bool, is_new: bool = True
+        self,
+        key: SecretKey,
+        placement: bytes,
+        *,
+        as_sender: bool,
+        is_new: bool = True,
+        awaited: int = 0,
     ) -> int:
         """Returns the bytes kept for SAEs. The receiver stores first, so his deposit is pending.
 
-        Key that only moves between the halves is not counted again.
+        Key that only moves between the halves is not counted again. The bytes that requests have
+        `awaited` are leased in the same commit.
         """
         if not isinstance(key, SecretKey):
             raise TypeError("a pool accepts only an amplified key")
@@ -177,6 +184,8 @@ class Pool:
             self._lane(transaction).discarded += surplus
             return kept
 
+        if awaited:
+            return await self.issuer.lease_after(store, awaited)
         return await self._ledger.transact(store)
 
     # Keeping in step with the peer
@@ -271,6 +280,22 @@ class Pool:
     @property
     def has_epoch(self) -> bool:
         return self._lane().epoch is not None
+
+    @property
+    def epoch_id(self) -> bytes:
+        """It changes when the pool starts anew, and is empty while there is none."""
+        return epoch.id if (epoch := self._lane().epoch) else b""
+
+    @property
+    def live_epoch(self) -> bytes:
+        """The epoch's ID while this end can issue from it."""
+        epoch = self._lane().epoch
+        return epoch.id if epoch and self.issuer.has_mask(epoch) else b""
+
+    @property
+    def needs_sync(self) -> bool:
+        epoch = self._lane().epoch
+        return not epoch or epoch.wants_mask or not self.issuer.has_mask(epoch)
 
     @property
     def awaits_first_sync(self) -> bool:

@@ -59,7 +59,7 @@ class Links:
         self._changed_at: dict[str, float] = {}
         self._use: defaultdict[str, LinkUse] = defaultdict(LinkUse)
         self._watching = NamedTasks()
-        self.channel = self._watch(CHANNEL, config.channel_url)
+        self._channels: dict[str, WatchedService] = {}
         self.nodes: dict[str, WatchedService] = {}
         self._editions = self._editions_now()
         self._take(config, folder.load_links())
@@ -82,7 +82,7 @@ class Links:
 
     @property
     def services(self) -> list[WatchedService]:
-        return [self.channel, *self.nodes.values()]
+        return [*self._channels.values(), *self.nodes.values()]
 
     def find(self, link_id: str) -> Link:
         return find_link(self._links, link_id)
@@ -188,7 +188,7 @@ class Links:
                 await receiver.grant(link_id, order)
             record = await sender.exchange(link_id, order)
         await asyncio.gather(sender.refresh(), receiver.refresh())
-        return (await self.channel.with_eves_knowledge([record]))[0]
+        return (await self._channel_of(link_id).with_eves_knowledge([record]))[0]
 
     async def senders_pool(self, link_id: str, *, ask_again: bool = False) -> PoolStatus | None:
         sender = self.nodes[self.find(link_id).sender]
@@ -198,7 +198,7 @@ class Links:
 
     async def walk_through(self, link_id: str) -> Any:
         try:
-            return await self.channel.walk_through(self._emulated(link_id).id)
+            return await self._channel_of(link_id).walk_through(self._emulated(link_id).id)
         except CallFailed as failure:
             if failure.refusal == InvalidRequest.code:
                 raise InvalidRequest(str(failure)) from None
@@ -213,14 +213,9 @@ class Links:
                 self._changed_at[link.id] = time.time()
         self._lent &= links.keys()
         self._saved, self._links = links, links | {key: self._links[key] for key in self._lent}
-        earlier, nodes = self.config.node_urls, dict(self.nodes)
-        for name in nodes.keys() - config.node_urls.keys():
-            self._watching.stop(f"node/{name}")
-        self.config = config
-        self.nodes.clear()
-        for name, url in config.node_urls.items():
-            is_known = name in nodes and earlier[name] == url
-            self.nodes[name] = nodes[name] if is_known else self._watch(Identity("node", name), url)
+        earlier, self.config = self.config, config
+        self._follow(CHANNEL.role, self._channels, earlier.channel_urls, config.channel_urls)
+        self._follow("node", self.nodes, earlier.node_urls, config.node_urls)
         for service in self.services:
             service.description = self._description_for(service.identity)
         self.methods = [
@@ -228,6 +223,21 @@ class Links:
             for name in AUTHENTICATORS.names()
             if config.pre_shared_keys or _needs_no_shared_key(name)
         ]
+
+    def _follow(
+        self,
+        role: str,
+        watched: dict[str, WatchedService],
+        old: dict[str, str],
+        urls: dict[str, str],
+    ) -> None:
+        """A service that keeps its URL keeps its last report."""
+        known = {name: service for name, service in watched.items() if old[name] == urls.get(name)}
+        for name in watched.keys() - urls.keys():
+            self._watching.stop(f"{role}/{name}")
+        watched.clear()
+        for name, url in urls.items():
+            watched[name] = known.get(name) or self._watch(Identity(role, name), url)
 
     def _watch(self, identity: Identity, url: str) -> WatchedService:
         service = WatchedService(
@@ -246,8 +256,11 @@ class Links:
             self._use[link_id].read(node, pool.issued_bits, time.monotonic())
 
     async def _keep(self, records: list[RoundRecord]) -> None:
-        if records:
-            self.history.add(await self.channel.with_eves_knowledge(records))
+        by_channel: defaultdict[WatchedService, list[RoundRecord]] = defaultdict(list)
+        for record in records:
+            by_channel[self._channel_of(record.link)].append(record)
+        for channel, own in by_channel.items():
+            self.history.add(await channel.with_eves_knowledge(own))
 
     async def _announce(self, link: Link, is_new: bool = True) -> None:
         if is_new:
@@ -260,8 +273,9 @@ class Links:
         await sender.refresh([link.id] if is_new and sender.runs_its_description else [])
 
     def _description_for(self, service: Identity) -> Description:
-        if service == CHANNEL:
-            return Description(links=tuple(self._links.values()))
+        if service.role == CHANNEL.role:
+            links, channel_of = self._links.values(), self.config.channel_of
+            return Description(links=tuple(k for k in links if channel_of(k.id) == service.name))
         return Description.for_node(service.name, self._links.values())
 
     def _recent_rounds(self, link_id: str, count: int) -> list[NumberedRecord]:
@@ -291,7 +305,10 @@ class Links:
         return next((service.problem for service in needed if service.problem), None)
 
     def _services_of(self, link: Link) -> list[WatchedService]:
-        return [self.channel, self.nodes[link.receiver], self.nodes[link.sender]]
+        return [self._channel_of(link.id), self.nodes[link.receiver], self.nodes[link.sender]]
+
+    def _channel_of(self, link_id: str) -> WatchedService:
+        return self._channels[self.config.channel_of(link_id)]
 
 
 def _needs_no_shared_key(method: str) -> bool:

@@ -92,6 +92,7 @@ class WatchedService:
         reason = (self.report.trouble or self._history_trouble) if self.report else self.problem
         return {
             "name": self.name,
+            "role": self.identity.role,
             "up": self.report is not None,
             "revoked": self._is_revoked,
             "reason": reason,

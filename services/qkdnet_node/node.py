@@ -33,7 +33,7 @@ from qkdnet_service.config import NodeConfig, NodeKeys, Peer, ServiceFolder, Sta
 from qkdnet_service.control import Poll, SenderStatus, ServiceReport
 from qkdnet_service.description import Description, fingerprint
 from qkdnet_service.refusal_log import REFUSALS
-from qkdnet_service.runtime import Runtime
+from qkdnet_service.runtime import Client, Runtime
 from qkdnet_service.tasks import Chores, NamedTasks, Work
 from qkdnet_service.tls.identity import CHANNEL, Identity
 
@@ -58,7 +58,7 @@ class Node:
         self._provisioning = folder.provisioning_digest() if is_current else None
         self._must_restart = False
         self._keys = keys = NodeKeys.load(folder.node_keys)
-        self._channel = runtime.connect(config.channel_url, CHANNEL, folder)
+        self._channels: dict[tuple[str, str], Client] = {}
         self.directory = directory = Directory(folder, config, runtime.time_of_day)
         self.pairs = pairs = Pairs(store, keys.storage_key, config.relay, runtime)
         self.relays = Relays(config, keys.secret_keys[IDENTITY_METHOD], directory, pairs, runtime)
@@ -172,8 +172,9 @@ class Node:
         keys, runtime, identity = self._keys, self.runtime, Identity("node", name)
         pool = self.pairs[name].pool(_lane(link), link.part(PoolLimits))
         credentials = Credentials(peer.pre_shared_key, keys.secret_keys, {})
+        channel = self._channel(*(peer.channel or (CHANNEL.name, self._config.channel_url)))
         end = LinkEnd(
-            link, pool, name, credentials, keys.public_keys, self.directory, self._channel, runtime
+            link, pool, name, credentials, keys.public_keys, self.directory, channel, runtime
         )
         classical = None
         if link.sender == self.name:
@@ -188,6 +189,12 @@ class Node:
             secure = runtime.connect(peer.secure_url, identity, self.folder)
             self.relays.gossip.add(Neighbour(name, secure))
         self.relays.neighbours[name].links[link.id] = source.for_relay
+
+    def _channel(self, name: str, url: str) -> Client:
+        if (name, url) not in self._channels:
+            identity = Identity(CHANNEL.role, name)
+            self._channels[name, url] = self.runtime.connect(url, identity, self.folder)
+        return self._channels[name, url]
 
     def _maker_of_key(self, end: LinkEnd, peer: PeerClient | None) -> LinkSender | ReceivingLink:
         """Only a link's sender has a `peer` to call."""

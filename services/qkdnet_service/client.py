@@ -3,30 +3,34 @@
 import asyncio
 import json
 import ssl
-from typing import TYPE_CHECKING
-from urllib.parse import quote
+import weakref
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import quote, urlsplit
 
 from qkdnet_service.config import ServiceFolder, StateError
 from qkdnet_service.errors import CODE_HEADER, CallFailed, ServerRevoked
+from qkdnet_service.http_calls import HttpCalls, TooLong
 from qkdnet_service.runtime import Reply
 from qkdnet_service.tls.identity import Identity
 from qkdnet_service.tls.revocations import client_context, revocations_in
+from qkdnet_service.trunk import ROUTES, Trunk
 
-if TYPE_CHECKING:
-    import aiohttp
+CONNECT_SECONDS = 2.0
 
-_sessions: list["aiohttp.ClientSession"] = []  # they last as long as the service
+closers: list[Callable[[], Awaitable[None]]] = []  # of other clients' connections
+_clients: weakref.WeakSet["ServiceClient"] = weakref.WeakSet()
 
 
 class ServiceClient:
     """Without a folder to take certificates from, it speaks plain HTTP."""
 
     def __init__(self, url: str, server: Identity, folder: ServiceFolder | None = None) -> None:
-        context = client_context(folder) if folder else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._url, self._server, self._folder = url, server, folder
-        self._tls, self._server_name = context, server.server_name if folder else None
-        self._http: aiohttp.ClientSession | None = None
-        self._generation = 0  # of the server's credentials, when `_http` was made
+        self._url, self._server, self._folder = urlsplit(url), server, folder
+        self._tls: ssl.SSLContext | None = client_context(folder) if folder else None
+        self._generation = 0  # of the server's credentials, when the connections were made
+        self._http, self._trunk = HttpCalls(self._dial, self._url.netloc), Trunk(self._dial)
+        _clients.add(self)
 
     async def call(
         self,
@@ -37,35 +41,48 @@ class ServiceClient:
         seconds: float = 10.0,
         size_limit: int = 32 << 20,
     ) -> Reply:
-        import aiohttp  # slow to import, and the channel calls nobody
-        from yarl import URL
-
         # A connection that is open may lead to whoever has the server's old certificate.
-        generation = self._servers_generation()
-        if not self._http or generation != self._generation:
+        if (generation := self._servers_generation()) != self._generation:
             self._generation = generation
-            self._http = open_session(self._tls)
-        url = "/".join([self._url, *(quote(segment, safe="") for segment in path)])
-        name = self._server.name
+            self.disconnect()
+        name, body = self._server.name, content.encode() if isinstance(content, str) else content
         try:
-            async with (
-                asyncio.timeout(seconds),
-                self._http.request(
-                    method,
-                    URL(url, encoded=True),
-                    data=content,
-                    allow_redirects=False,
-                    server_hostname=self._server_name,
-                ) as response,
-            ):
-                body = await read_reply(response, size_limit, name)
-        except (aiohttp.ClientError, OSError) as error:
-            if type(error) is TimeoutError:
-                raise CallFailed(f"{name} did not answer within {seconds:g} s") from None
+            if path[0] == ROUTES:
+                answer = await self._trunk.request(path[1], body, seconds, size_limit)
+            else:
+                target = "".join(f"/{quote(segment, safe='')}" for segment in path)
+                async with asyncio.timeout(seconds):
+                    answer = await self._http.request(method, target, body, size_limit)
+        except TooLong:
+            raise CallFailed(f"{name} sent more than {size_limit} bytes") from None
+        except TimeoutError:
+            raise CallFailed(f"{name} did not answer within {seconds:g} s") from None
+        except OSError as error:
             raise CallFailed(f"{name} cannot be reached ({type(error).__name__})") from None
-        if not 200 <= response.status < 300:
-            raise CallFailed(f"{name}: {_complaint(body)}", response.headers.get(CODE_HEADER))
-        return Reply(body, response.headers)
+        if not 200 <= answer.status < 300:
+            code = answer.headers.get(CODE_HEADER.lower())
+            raise CallFailed(f"{name}: {_complaint(answer.body)}", code)
+        return Reply(answer.body, answer.headers)
+
+    def disconnect(self) -> None:
+        self._http.close()
+        self._trunk.close()
+        self._http, self._trunk = HttpCalls(self._dial, self._url.netloc), Trunk(self._dial)
+
+    async def _dial(self, protocol: Callable[[], Any]) -> Any:
+        """It looks the host up each time, since a container may come back at another address."""
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                _, connected = await asyncio.get_running_loop().create_connection(
+                    protocol,
+                    self._url.hostname or "",
+                    self._url.port or 0,
+                    ssl=self._tls,
+                    server_hostname=self._server.server_name if self._tls else None,
+                )
+        except TimeoutError:
+            raise CallFailed(f"{self._server.name} cannot be reached (no connection)") from None
+        return connected
 
     def _servers_generation(self) -> int:
         if not self._folder:
@@ -79,35 +96,11 @@ class ServiceClient:
         return revocations.generation(*self._server)
 
 
-def open_session(tls: ssl.SSLContext, idle_seconds: float = 15.0) -> "aiohttp.ClientSession":
-    import aiohttp
-
-    session = aiohttp.ClientSession(
-        # A container that restarts may come back at another address.
-        connector=aiohttp.TCPConnector(
-            ssl=tls, use_dns_cache=False, keepalive_timeout=idle_seconds
-        ),
-        timeout=aiohttp.ClientTimeout(connect=2.0),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
-    )
-    _sessions.append(session)
-    return session
-
-
-async def read_reply(response: "aiohttp.ClientResponse", size_limit: int, server: str) -> bytes:
-    chunks, size = [], 0
-    async for chunk in response.content.iter_any():
-        chunks.append(chunk)
-        if (size := size + len(chunk)) > size_limit:
-            raise CallFailed(f"{server} sent more than {size_limit} bytes")
-    return b"".join(chunks)
-
-
 async def close_connections() -> None:
-    while _sessions:
-        await _sessions.pop().close()
+    for client in list(_clients):
+        client.disconnect()
+    while closers:
+        await closers.pop()()
 
 
 def _complaint(body: bytes) -> str:

@@ -15,6 +15,8 @@ from qkdnet_service.etsi004 import MAJOR_VERSIONS
 from qkdnet_service.framed import FramedConnection
 from qkdnet_service.refusal_log import REFUSALS, Refused
 from qkdnet_service.tls.identity import Credential, Identity
+from qkdnet_service.trunk import MARK
+from qkdnet_service.trunk_serving import AnsweringEnd, Shortcut
 from qkdnet_service.web import Ending, Refusal
 
 # docs/limits.md lists these.
@@ -56,12 +58,14 @@ class Connection(HttpToolsProtocol):
         self,
         arriving: ConnectionLimit,
         admitted: ConnectionLimit,
-        has_streams: bool,
+        has_frames: bool,
+        shortcut: Shortcut | None,
         **uvicorns: Any,
     ) -> None:
         """A connection is admitted with its certificate, or in plain HTTP its first request."""
         super().__init__(**uvicorns)
-        self._limit, self._admitted, self._may_be_framed = arriving, admitted, has_streams
+        self._limit, self._admitted, self._may_be_framed = arriving, admitted, has_frames
+        self._shortcut = shortcut
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         credential: Credential | None = transport.get_extra_info("credential")
@@ -104,8 +108,8 @@ class Connection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._may_be_framed:
             self._may_be_framed = False
-            if data.startswith(MAJOR_VERSIONS):
-                return self._give_way_to_frames(data)
+            if framed := self._framed_protocol(data):
+                return self._give_way_to(framed, data)
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > _MOST_HEAD_BYTES:
@@ -173,9 +177,15 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
             self._cut_off_soon()
 
-    def _give_way_to_frames(self, data: bytes) -> None:
+    def _framed_protocol(self, first_bytes: bytes) -> FramedConnection | AnsweringEnd | None:
         state = {name: value for name, value in self.app_state.items() if name != "connection"}
-        framed = FramedConnection(self.app, state, self._expires, self._admitted)
+        if first_bytes.startswith(MAJOR_VERSIONS):
+            return FramedConnection(self.app, state, self._expires, self._admitted)
+        if first_bytes.startswith(MARK) and state["identity"].role == "node":
+            return AnsweringEnd(self.app, self._shortcut, state, self._expires, self._admitted)
+        return None
+
+    def _give_way_to(self, framed: FramedConnection | AnsweringEnd, data: bytes) -> None:
         self._watch.cancel()
         self._limit.free(self._counted)
         self.connections.discard(self)

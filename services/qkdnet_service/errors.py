@@ -11,7 +11,7 @@ FAULT_HEADER = "Qkdnet-Fault"  # marks an answer as an injected fault
 
 
 class HttpAnswer(NamedTuple):
-    """From another's server, whose refusals only the caller can read."""
+    """As it came, since it may be a refusal that only the caller can read."""
 
     status: int
     headers: Mapping[str, str]

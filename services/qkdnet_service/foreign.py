@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from qkdnet_service.client import open_session, read_reply
+from qkdnet_service.client import CONNECT_SECONDS, closers
 from qkdnet_service.config import Remote, ServiceFolder, StateError
 from qkdnet_service.config.stored import PROVISION_AGAIN
 from qkdnet_service.errors import CallFailed, HttpAnswer, NotSent
@@ -48,7 +48,7 @@ class ForeignKmeClient:
         import aiohttp
         from yarl import URL
 
-        self._http, base = self._http or open_session(self._tls, _IDLE_SECONDS), self._remote.url
+        self._http, base = self._http or _open_session(self._tls), self._remote.url
         url = f"https://{urlsplit(base).netloc}{path}" if path[:1] == "/" else f"{base}/{path}"
         content_type = {} if body is None else {"Content-Type": "application/json"}
         try:
@@ -63,7 +63,7 @@ class ForeignKmeClient:
                     server_hostname=name_to_ask_for(self._remote.name),
                 ) as response,
             ):
-                content = await read_reply(response, _MOST_REPLY_BYTES, base)
+                content = await _read_reply(response, base)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise NotSent(f"{base} cannot be reached: {_cause(error)}") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -72,6 +72,32 @@ class ForeignKmeClient:
             )
             raise CallFailed(f"{base} did not answer {cause}") from None
         return HttpAnswer(response.status, response.headers, content)
+
+
+def _open_session(tls: ssl.SSLContext) -> "aiohttp.ClientSession":
+    import aiohttp
+
+    session = aiohttp.ClientSession(
+        # A container that restarts may come back at another address.
+        connector=aiohttp.TCPConnector(
+            ssl=tls, use_dns_cache=False, keepalive_timeout=_IDLE_SECONDS
+        ),
+        timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
+    )
+    closers.append(session.close)
+    return session
+
+
+async def _read_reply(response: "aiohttp.ClientResponse", server: str) -> bytes:
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > _MOST_REPLY_BYTES:
+            raise CallFailed(f"{server} sent more than {_MOST_REPLY_BYTES} bytes")
+    return b"".join(chunks)
 
 
 def _cause(error: BaseException) -> str:

@@ -6,15 +6,15 @@ of refusals are the same for both.
 
 import asyncio
 import contextlib
-import logging
 import time
 from typing import Any
 
-from starlette.types import ASGIApp, Message
+from starlette.types import ASGIApp
 
 from qkdnet_service import etsi004
 from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection
 from qkdnet_service.etsi004 import HEADER, StreamStatus
+from qkdnet_service.inner_requests import post_to
 from qkdnet_service.refusal_log import REFUSALS, Refused
 
 # docs/limits.md lists these.
@@ -71,7 +71,7 @@ class FramedConnection(asyncio.Protocol):
             while (request := await self._next_frame()) and not self._transport.is_closing():
                 self._limit.use(self._counted)
                 self._is_answering = True
-                status, reply = await self._ask(request)
+                status, _, reply = await post_to(self._app, etsi004.ROUTE, request, self._state)
                 self._is_answering = False
                 if status != 200:
                     reply = etsi004.reply_to(request, StreamStatus.NO_QKD_CONNECTION)
@@ -110,31 +110,6 @@ class FramedConnection(asyncio.Protocol):
                     raise EOFError
                 self._has_news.clear()
                 await self._has_news.wait()
-
-    async def _ask(self, request: bytes) -> tuple[int, bytes]:
-        sent: list[Message] = []
-        scope = {
-            "type": "http",
-            "scheme": "https",
-            "method": "POST",
-            "path": etsi004.ROUTE,
-            "query_string": b"",
-            "headers": [],
-            "state": self._state,
-        }
-
-        async def receive() -> Message:
-            return {"type": "http.request", "body": request}
-
-        async def send(message: Message) -> None:
-            sent.append(message)
-
-        try:
-            await self._app(scope, receive, send)
-        except Exception:
-            logging.exception("a request of ETSI GS QKD 004 failed")
-            return 500, b""
-        return sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:])
 
     def _refusal(self, reason: str) -> EOFError:
         role, name = self._state["identity"]

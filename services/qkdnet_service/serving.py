@@ -31,6 +31,7 @@ from qkdnet_service.sockets import listening_socket
 from qkdnet_service.tasks import Work
 from qkdnet_service.tls.connection import TlsConnection
 from qkdnet_service.tls.gates import Gate
+from qkdnet_service.trunk_serving import Shortcut
 from qkdnet_service.web.overload import ShareRequests
 
 _MOST_CONNECTIONS_EACH = 900  # docs/limits.md lists what follows from it
@@ -45,7 +46,8 @@ class Listener:
     port: int
     tls: Gate | None = None
     is_shared: bool = False  # with other processes, among which the system spreads the connections
-    has_streams: bool = False  # it speaks ETSI GS QKD 004 too
+    has_frames: bool = False  # it speaks ETSI GS QKD 004 too, and takes neighbours' trunks
+    shortcut: Shortcut | None = None
 
     def sockets(self) -> list[socket.socket] | None:
         if not self.is_shared:
@@ -127,7 +129,7 @@ def _configure(listener: Listener, connections_each: int) -> uvicorn.Config:
     admitted = ConnectionLimit("open connections", 2 * connections_each, connections_each)
 
     def connect(**arguments: Any) -> asyncio.Protocol:
-        http = Connection(arriving, admitted, listener.has_streams, **arguments)
+        http = Connection(arriving, admitted, listener.has_frames, listener.shortcut, **arguments)
         return TlsConnection(listener.tls.handshake(), http, arriving) if listener.tls else http
 
     return uvicorn.Config(

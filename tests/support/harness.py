@@ -292,6 +292,11 @@ def keys_of(response):
     }
 
 
+def title_of(service):
+    """Its module and its folder."""
+    return " ".join(service.cmdline()).strip().partition(" ")[::2]
+
+
 class LocalNetwork(Access):
     """`qkdnet up`, as a user runs it."""
 
@@ -343,8 +348,10 @@ class LocalNetwork(Access):
         """The running services, by the name of their folder."""
         found = {}
         for child in psutil.Process(self.process.pid).children():
-            with contextlib.suppress(psutil.Error, IndexError):
-                found[Path(child.cmdline()[-2]).name] = child
+            with contextlib.suppress(psutil.Error):
+                module, folder = title_of(child)
+                if module in ("qkdnet_node", "qkdnet_channel", "qkdnet_manager"):
+                    found[Path(folder).name] = child
         return found
 
     def kill(self, node):

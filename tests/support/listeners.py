@@ -12,8 +12,9 @@ import pytest
 import uvloop
 from fastapi.routing import iter_route_contexts
 
-from harness import eventually
-from qkdnet_service import logs, serving
+from harness import eventually, title_of
+from qkdnet_node import starting
+from qkdnet_service import serving
 from qkdnet_service.config import ServiceFolder
 
 
@@ -28,7 +29,7 @@ def listeners_of(network, scratch):
     """Starts each service again on a copy of its folder, and stops it just before it listens."""
     found = []
     for name, process in network.services().items():
-        *_, module, folder, _ = process.cmdline()
+        module, folder = title_of(process)
         copy = shutil.copytree(folder, scratch / name, ignore=shutil.ignore_patterns("*.db*"))
         found += [
             Listener(name, bool(listener.tls), listener.port, _routes(listener.app))
@@ -48,8 +49,9 @@ def _start(module, folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(serving, "run_service", lambda _, start: uvloop.run(start(folder)))
         patch.setattr(serving, "serve", serve)
-        patch.setattr(logs, "start_logging", lambda _: None)
         patch.setattr(gc, "disable", lambda: None)
+        patch.setattr(starting, "serve", serve)
+        patch.setattr(starting, "start_logging", lambda _: None)
         runpy.run_module(module)
     return found
 

@@ -48,7 +48,7 @@ def test_an_installed_copy_serves_keys(sources, tmp_path):
     run(*install, "--require-hashes", "-r", "runtime.txt", cwd=ROOT / "locks")
     run(*install, "--no-index", "--strict", wheel, cwd=tmp_path)
     with LocalNetwork(tmp_path, program=tmp_path / "env/bin/qkdnet") as network:
-        assert network.services()["alice"].cmdline()[0].startswith(str(tmp_path))
+        assert any(str(tmp_path) in each.path for each in network.services()["alice"].memory_maps())
         eventually(network.stock)
         drawn = network.draw()
         assert network.fetch(drawn) == drawn

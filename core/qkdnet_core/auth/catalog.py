@@ -22,6 +22,12 @@ SIGNATURES = {
 }
 
 METHODS = (PRE_SHARED_KEY, WEGMAN_CARTER, KEM, HYBRID, *SIGNATURES)
+# A hash with 128 bits of collision resistance does not weaken these. Their tags have 128 bits, or
+# they are in NIST's categories 1 and 2, of which the second is defined by such a hash.
+OF_128_BITS = frozenset(
+    {PRE_SHARED_KEY, WEGMAN_CARTER, HYBRID, "ml-dsa-44", "dilithium2", "falcon-512"}
+    | {name for name in SIGNATURES if "-128" in name}
+)
 NO_PRE_SHARED_KEYS = "needs a pre-shared key, and the network file has `pre_shared_keys: false`"
 
 

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from typing import Literal, TypeVar
 
 import msgspec
+from blake3 import blake3
 
+from qkdnet_core.auth.catalog import OF_128_BITS
 from qkdnet_core.auth.methods import Authenticated, AuthenticationError, authenticate, statement
 from qkdnet_core.auth.wegman_carter import ReserveDry
 from qkdnet_core.rounds.context import RoundContext
@@ -34,7 +36,9 @@ class Transcript:
         if context.authenticator.greeting_bytes:
             self._tagged.discard(Open)  # the receiver's greeting has not come yet
         link, method = context.link, context.authenticator.method
-        self._hash = hashlib.sha512(statement(link.id, context.round_id, method, link.digest))
+        opening = statement(link.id, context.round_id, method, link.digest)
+        # BLAKE3 is several times as fast, and the messages have about two bytes for each click.
+        self._hash = blake3(opening) if method in OF_128_BITS else hashlib.sha512(opening)
         self._proof: Authenticated | None = None
         self.messages = 0
         self.bytes = 0
@@ -52,7 +56,7 @@ class Transcript:
             tag = authenticator.tag(self._statement(self._role)) if kind in self._tagged else b""
         time = AuthenticationTime(signing=self._context.cpu_clock() - started)
         self._count(len(content), tag, time)
-        return content + tag
+        return content + tag if tag else content
 
     def read(self, frame: bytes, *expected: type[M]) -> M:
         kind, body_end = self._check_header(frame, expected)

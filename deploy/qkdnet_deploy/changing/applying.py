@@ -84,7 +84,8 @@ def _apply_to_processes(
     old = old.model_copy(update={"links": tuple(Link.model_validate(v["chosen"]) for v in views)})
     config = NodeConfig.load(node_folder(state, next(iter(old.nodes))).config)
     layout = layout_for_change(new, state, config.host)
-    held = {p for (_, node), p in earlier_ports(state).items() if node in ("", *old.nodes)}
+    owners = ("", *old.nodes, *old.channel_names)
+    held = {port for (_, owner), port in earlier_ports(state).items() if owner in owners}
     held |= {*skip_psk_ports(old).values()}
     opened = (address for address in layout.addresses if address.port not in held)
     preflight.require_free_ports(opened, "give its node another `port`")
@@ -126,14 +127,16 @@ def _wait_until_taken_up(
     deadline = time.monotonic() + _SECONDS_TO_SETTLE + _MORE_SECONDS_A_NODE * len(digests)
     while True:
         try:
-            channel, *nodes = _ask(endpoints, "services")
+            services = _ask(endpoints, "services")
         except ManagerError:
             late = ["the manager"]
         else:
+            nodes = [service for service in services if service["role"] == "node"]
             current = {n["name"]: n["has_settings"] and n["provisioning"] for n in nodes}
             excused = were_down | {node["name"] for node in nodes if node["revoked"]}
             late = [n for n in digests if current.get(n) != digests[n] and n not in excused]
-            late += ["the channel"] * (not channel["has_settings"])
+            ready = {s["name"] for s in services if s["role"] == "channel" and s["has_settings"]}
+            late += [f"the {name}" for name in layout.channels if name not in ready]
         late += [
             u.netloc for u in closing if not preflight.is_free(u.hostname or LOOPBACK, u.port or 0)
         ]

@@ -28,7 +28,7 @@ def with_digests(network: Network, digests: Mapping[str, Mapping[str, str]]) -> 
 def differences(old: Network, new: Network, ports: Mapping[str, int]) -> list[str]:
     """`ports` are the nodes' present ones."""
     said = [*_of_nodes(old, new, ports), *_of_links(old, new)]
-    for setting in ("relay", "pre_shared_keys"):
+    for setting in ("relay", "pre_shared_keys", "channels"):
         before, after = (n.model_dump(mode="json", include={setting}) for n in (old, new))
         if changes := _changes(before.get("relay", before), after.get("relay", after)):
             said.append(f"Change {'relay: ' * (setting == 'relay')}{changes}.")

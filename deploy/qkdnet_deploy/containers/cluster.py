@@ -32,10 +32,8 @@ def provision_cluster(
         name: Address("", hosts.get(name) or LOOPBACK, published).url("https")
         for name, published in node_ports.items()
     }
-    manager, channel = f"http://{LOOPBACK}:{port}", container_layout(network, state).channel
-    endpoints = grant_access(
-        network, authority, manager, channel.url("https"), kme_urls, state, state
-    )
+    manager, channels = f"http://{LOOPBACK}:{port}", container_layout(network, state).channel_urls
+    endpoints = grant_access(network, authority, manager, channels, kme_urls, state, state)
     endpoints.save(state / ENDPOINTS_FILE)
     return {
         workload: _secrets(workload) for workload in workloads(network, state, port, node_ports)

@@ -23,6 +23,7 @@ from qkdnet_service.files import write_private
 
 Manifest = dict[str, Any]
 
+_CHANNELS = {"app.kubernetes.io/component": "channel"}
 _LONGEST_SET_NAME = 52  # Kubernetes adds 11 characters to it, in a label that holds 63
 
 
@@ -119,7 +120,7 @@ def _pod(workload: Workload, files: Secrets, image: str) -> Manifest:
         },
     }
     user = dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), SERVICE_USER)
-    spec = {
+    spec: Manifest = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "securityContext": user
@@ -131,9 +132,20 @@ def _pod(workload: Workload, files: Secrets, image: str) -> Manifest:
         ],
         **({"nodeSelector": {"kubernetes.io/hostname": workload.host}} if workload.host else {}),
     }
+    labels = _labels(workload.name)
+    if workload.is_spread:
+        labels |= _CHANNELS
+        spec["topologySpreadConstraints"] = [
+            {
+                "maxSkew": 1,
+                "topologyKey": "kubernetes.io/hostname",
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": {"matchLabels": _CHANNELS},
+            }
+        ]
     # A pod restarts when its template changes, and not when only its secret does.
     changes = {"qkdnet/secret": f"sha256-{hashlib.sha256(json.dumps(files).encode()).hexdigest()}"}
-    return {"metadata": {"labels": _labels(workload.name), "annotations": changes}, "spec": spec}
+    return {"metadata": {"labels": labels, "annotations": changes}, "spec": spec}
 
 
 def _manifest(api: str, kind: str, name: str, **body: Any) -> Manifest:

@@ -67,7 +67,7 @@ def provision_containers(port: int, node_ports: dict[str, int], seen_as: Path, u
     (ACCESS / ENDPOINTS_FILE).unlink(missing_ok=True)
     separate_node_from_authority(STATE)
     authority = provision_services(network, STATE, user)
-    for folder in ("channel", "manager", "nodes", "redis"):
+    for folder in (*network.channel_names, "manager", "nodes", "redis"):
         _hand_over(STATE / folder, SERVICE_USER, SERVICE_USER)
 
     kme_urls = {
@@ -78,7 +78,7 @@ def provision_containers(port: int, node_ports: dict[str, int], seen_as: Path, u
         network,
         authority,
         f"http://{LOOPBACK}:{port}",
-        container_layout(network, STATE).channel.url("https"),
+        container_layout(network, STATE).channel_urls,
         kme_urls,
         ACCESS,
         seen_as,

@@ -36,6 +36,7 @@ class Workload:
     host: str | None = None
     redis: str | None = None
     skip_psk: tuple[int, int] | None = None  # the port to publish, and the one inside
+    is_spread: bool = False  # one of several channels, which keep nothing and may run anywhere
 
 
 def redis_host(node: str) -> str:
@@ -62,9 +63,19 @@ def workloads(
 ) -> list[Workload]:
     """The ports are those to publish: the manager's, and each node's."""
     layout = container_layout(network, state)
-    channel, manager = layout.channel, layout.manager
+    manager, is_spread = layout.manager, network.channels > 1
     found = [
-        Workload("channel", layout.channel_folder.path, "qkdnet_channel", (channel.port,), 2048),
+        *(
+            Workload(
+                name,
+                layout.channel_folder(name).path,
+                "qkdnet_channel",
+                (at.port,),
+                2048,
+                is_spread=is_spread,
+            )
+            for name, at in layout.channels.items()
+        ),
         Workload(
             "manager", layout.manager_folder.path, "qkdnet_manager", (manager.port,), 2048, port
         ),

@@ -25,6 +25,8 @@ def write_prometheus_files(endpoints: Endpoints, access: Path) -> None:
         (by_name if node.ca else services).append(_target(node.kme, service="node", node=name))
     if urlsplit(endpoints.channel).hostname != _IN_CONTAINERS:
         services.append(_target(endpoints.channel, service="channel"))
+        for name, url in endpoints.further_channels.items():
+            services.append(_target(url, service="channel", channel=name))
     manager = [_target(endpoints.manager.url, service="manager")]
     targets = {"services": services, "own-certificates": by_name, "manager": manager}
     for name, listed in targets.items():

@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from qkdnet_core.settings.model import Network
 from qkdnet_deploy.applied import first_port_of
 from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folders, process_layout
-from qkdnet_deploy.ports import CHANNEL, MANAGER, Slot, assign_ports, ports_from
+from qkdnet_deploy.ports import MANAGER, Slot, assign_ports, ports_from
 from qkdnet_deploy.processes.preflight import is_free, reserve_port
-from qkdnet_service.config import ChannelConfig, ManagerConfig, NodeConfig, StateError
+from qkdnet_service.config import ManagerConfig, NodeConfig, StateError
 
 
 def layout_for_start(network: Network, state: Path, first: int, bind: str) -> Layout:
@@ -42,7 +43,6 @@ def layout_for_change(network: Network, state: Path, bind: str) -> Layout:
 def earlier_ports(state: Path) -> dict[Slot, int]:
     try:
         running = ManagerConfig.load(manager_folder(state).config)
-        channel = ChannelConfig.load(state / "channel" / "service.json")
         nodes = [NodeConfig.load(folder.config) for folder in node_folders(state)]
     except StateError:  # provisioning makes them again, or says what is wrong
         return {}
@@ -50,14 +50,15 @@ def earlier_ports(state: Path) -> dict[Slot, int]:
     # A node that was removed has its folder still, but another service may have its port by now.
     for node in sorted(nodes, key=lambda node: node.name in running.node_urls):
         owners |= {node.port: ("keys", node.name), node.classical_port: ("classical", node.name)}
-    owners |= {running.port: MANAGER, channel.port: CHANNEL}
+    owners |= {urlsplit(u).port or 0: ("channel", n) for n, u in running.channel_urls.items()}
+    owners |= {running.port: MANAGER}
     return {slot: port for port, slot in owners.items()}
 
 
 def _slots(network: Network) -> list[Slot]:
     """In the order of `process_layout`."""
     keys, classical = ([(kind, name) for name in network.nodes] for kind in ("keys", "classical"))
-    return [MANAGER, *keys, CHANNEL, *classical]
+    return [MANAGER, *keys, *(("channel", name) for name in network.channel_names), *classical]
 
 
 def _reserved_ports() -> Iterator[int]:

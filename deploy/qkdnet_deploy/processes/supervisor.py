@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 import logging
-import os
 import shutil
 import signal
-import sys
 from collections import deque
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
+from typing import BinaryIO
 
+from qkdnet_deploy.processes.forking import Forker
 from qkdnet_deploy.user import User
 from qkdnet_service.backoff import Backoff
 from qkdnet_service.logs import message_of
@@ -40,11 +40,11 @@ class Service:
         )
         self._last_lines: deque[str] = deque(maxlen=3)
 
-    async def keep_running(self, is_up: asyncio.Event, state_lock: int) -> None:
+    async def keep_running(self, is_up: asyncio.Event, forker: Forker) -> None:
         """Restarts the service when it dies; but a death before `is_up` fails the start."""
         backoff = Backoff()
         while True:
-            status = await self._run_once(state_lock)
+            status = await self._run_once(forker)
             await asyncio.sleep(0.1)  # a signal to every process, as at shutdown, is no failure
             if not is_up.is_set():
                 raise StartFailed(self._why_not_started())
@@ -63,31 +63,22 @@ class Service:
         heading = f"{self._name} did not start ({self._log}):"
         return "\n".join([heading, *map(message_of, self._last_lines)])
 
-    async def _run_once(self, state_lock: int) -> int:
-        # It inherits the lock, so the state stays locked until the last service has gone.
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", self._module, self._folder, "--exit-with-stdin"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            limit=_MOST_LOG_BYTES,
-            pass_fds=[state_lock],
-            process_group=0,  # Ctrl-C is for the supervisor, which then stops its services
-        )
-        assert process.stdout
-        copying = asyncio.create_task(self._copy_to_log(process.stdout))
+    async def _run_once(self, forker: Forker) -> int:
+        child = await forker.start(self._module, self._folder)
+        copying = asyncio.create_task(self._copy_to_log(child.output))
         try:
-            return await process.wait()
+            return await asyncio.shield(child.status)
         finally:
-            _signal(process, signal.SIGTERM)
-            try:
-                await asyncio.wait_for(process.wait(), _STOP_SECONDS)
-            except TimeoutError:
-                _signal(process, signal.SIGKILL)
+            child.signal(signal.SIGTERM)
+            await asyncio.wait([child.status], timeout=_STOP_SECONDS)
+            child.signal(signal.SIGKILL)
             await copying
+            child.lifeline.close()
 
-    async def _copy_to_log(self, output: asyncio.StreamReader) -> None:
-        log = self._open_log()
+    async def _copy_to_log(self, pipe: BinaryIO) -> None:
+        log, output = self._open_log(), asyncio.StreamReader(_MOST_LOG_BYTES)
+        reading = asyncio.StreamReaderProtocol(output)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: reading, pipe)
         async for line in output:
             self._last_lines.append(text := line.decode(errors="replace").rstrip("\n"))
             log.handle(logging.makeLogRecord({"msg": text}))
@@ -101,10 +92,3 @@ class Service:
         except OSError as error:
             self._user.tell(f"{self._name} runs without its log, {self._log}: {error.strerror}")
             return logging.NullHandler()
-
-
-def _signal(process: asyncio.subprocess.Process, number: int) -> None:
-    """Its own `terminate` may reap one that has just died, and asyncio then prints a warning."""
-    if process.returncode is None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, number)

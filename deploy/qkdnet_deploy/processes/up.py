@@ -6,12 +6,14 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from qkdnet_core.settings.model import Network
+from qkdnet_core.settings.model.network import channel_names
 from qkdnet_deploy.access import grant_access, welcome
 from qkdnet_deploy.applied import APPLIED_FILE, Applied, record_applied
 from qkdnet_deploy.endpoints import ENDPOINTS_FILE, Endpoints
 from qkdnet_deploy.layout import Layout, log_stem
 from qkdnet_deploy.processes import preflight
 from qkdnet_deploy.processes.addresses import layout_for_start
+from qkdnet_deploy.processes.forking import Forker
 from qkdnet_deploy.processes.readiness import wait_until_ready
 from qkdnet_deploy.processes.supervisor import Service, StartFailed
 from qkdnet_deploy.provisioning import provision
@@ -44,13 +46,18 @@ def run_network(
         preflight.require_durable_redis(redis)
 
     nodes = ", ".join(network.nodes) if len(network.nodes) <= 10 else f"{len(network.nodes)} nodes"
-    user.tell(f"Starting the channel, {nodes} and the manager")
+    channels = "the channel" if network.channels == 1 else f"{network.channels} channels"
+    user.tell(f"Starting {channels}, {nodes} and the manager")
     preflight.warn_of_another_store(layout, redis, user)
-    endpoints = provision_processes(network, layout, port, redis)
     try:
-        asyncio.run(_supervise(network, layout, endpoints, lock, user))
-    except* (StartFailed, OSError) as failures:
-        raise failures.exceptions[0] from None
+        with Forker(state, lock) as forker:  # it gets ready while this provisions
+            endpoints = provision_processes(network, layout, port, redis)
+            asyncio.run(_supervise(network, layout, endpoints, forker, user))
+    except ExceptionGroup as failures:
+        expected, others = failures.split((StartFailed, OSError))
+        if others or not expected:
+            raise
+        raise expected.exceptions[0] from None
     finally:
         interrupts.ignore()
         (state / ENDPOINTS_FILE).unlink(missing_ok=True)
@@ -64,39 +71,45 @@ def provision_processes(
     authority, state = Authority(layout.authority_folder), layout.state
     provision(network, layout, authority, dict.fromkeys(network.nodes, redis) if redis else {})
     kme_urls = {name: address.url("https") for name, address in layout.kme.items()}
-    urls = layout.manager.url("http"), layout.channel.url("https")
+    urls = layout.manager.url("http"), layout.channel_urls
     endpoints = grant_access(network, authority, *urls, kme_urls, state, state)
     record_applied(network, state, "processes", port=port)
     return endpoints
 
 
 async def _supervise(
-    network: Network, layout: Layout, endpoints: Endpoints, lock: int, user: User
+    network: Network, layout: Layout, endpoints: Endpoints, forker: Forker, user: User
 ) -> None:
     is_up, stop = asyncio.Event(), asyncio.Event()
     interrupts.set_event(stop)
+    forker.adopt_children()
 
     def run(name: str, module: str, folder: ServiceFolder, log: str) -> Work:
         service = Service(name, module, folder.path, layout.state / "logs" / f"{log}.log", user)
-        return service.keep_running(is_up, lock)
+        return service.keep_running(is_up, forker)
 
-    async def keep_nodes(group: asyncio.TaskGroup) -> None:
-        """Those of the network that was last applied."""
-        running: dict[str, asyncio.Task[None]] = {}
+    async def keep_applied(group: asyncio.TaskGroup) -> None:
+        """The channels and nodes of the network that was last applied."""
+        running: dict[ServiceFolder, asyncio.Task[None]] = {}
         try:
-            async for names in _applied_nodes(layout.state, [*network.nodes]):
-                for name in running.keys() - names:
-                    running.pop(name).cancel()
-                for name in (name for name in names if name not in running):
-                    work = run(name, "qkdnet_node", layout.node_folder(name), log_stem(name, names))
-                    running[name] = group.create_task(work)
+            async for channels, nodes in _applied_names(layout.state, network):
+                wanted = {layout.channel_folder(n): (n, "qkdnet_channel", n) for n in channels}
+                for node in nodes:
+                    wanted[layout.node_folder(node)] = node, "qkdnet_node", log_stem(node, nodes)
+                for folder in running.keys() - wanted:
+                    running.pop(folder).cancel()
+                for folder, (name, module, log) in wanted.items():
+                    if folder not in running:
+                        running[folder] = group.create_task(run(name, module, folder, log))
         finally:
             # After a failure the group has cancelled them, and a second time would end their wait.
             for task in (task for task in running.values() if not task.cancelling()):
                 task.cancel()
 
     async def announce() -> None:
-        notes = await wait_until_ready(endpoints.manager, len(network.nodes) + 2, is_up)
+        notes = await wait_until_ready(
+            endpoints.manager, len(network.nodes) + network.channels + 1, is_up
+        )
         file = layout.state / ENDPOINTS_FILE
         endpoints.save(file)
         paragraphs = [
@@ -110,8 +123,7 @@ async def _supervise(
 
     async with asyncio.TaskGroup() as group:
         works = [
-            keep_nodes(group),
-            run("channel", "qkdnet_channel", layout.channel_folder, "channel"),
+            keep_applied(group),
             run("manager", "qkdnet_manager", layout.manager_folder, "manager"),
             announce(),
         ]
@@ -121,10 +133,12 @@ async def _supervise(
             task.cancel()
 
 
-async def _applied_nodes(state: Path, names: list[str]) -> AsyncIterator[list[str]]:
-    """These, and then those of each change."""
+async def _applied_names(
+    state: Path, network: Network
+) -> AsyncIterator[tuple[list[str], list[str]]]:
+    """This network's channels and nodes, and then those of each change."""
     edition = None
-    yield names
+    yield network.channel_names, [*network.nodes]
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
         try:
@@ -133,4 +147,4 @@ async def _applied_nodes(state: Path, names: list[str]) -> AsyncIterator[list[st
             applied = Applied.load(state / APPLIED_FILE)
         except (OSError, StateError):  # the nodes that run go on
             continue
-        yield [*applied.network["nodes"]]
+        yield channel_names(applied.network.get("channels", 1)), [*applied.network["nodes"]]

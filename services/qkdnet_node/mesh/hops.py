@@ -10,11 +10,10 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.poly1305 import Poly1305
 
-from qkdnet_core.auth.methods import statement
 from qkdnet_core.wire import decode
 from qkdnet_kernel import xor
 from qkdnet_kms.errors import Declined
-from qkdnet_kms.key_id import MOST_KEY_BYTES, keys_for
+from qkdnet_kms.key_id import MOST_KEY_BYTES
 from qkdnet_kms.stores import StoreUnavailable
 from qkdnet_node.mesh.messages import (
     MOST_BLOCK_BYTES,
@@ -25,13 +24,13 @@ from qkdnet_node.mesh.messages import (
     PaddedBlock,
 )
 from qkdnet_node.mesh.neighbour import Neighbour
-from qkdnet_node.mesh.topology import Hop
+from qkdnet_node.mesh.topology import Hop, Path
 from qkdnet_service.errors import CallFailed, InvalidRequest
 
 # Each hop waits this much less than the last, so the one beside a silent node is the one to report.
 SECONDS_A_HOP = 0.25
 
-PAD_USER_PREFIX = "~relay/"  # no SAE's name can start so
+_OUTCOME = Delivered | Failure
 
 Deliver = Callable[[str, bytes, bytes | None], Awaitable[Delivered | Failure]]
 
@@ -50,11 +49,11 @@ class Hops:
         if not (neighbour := self._neighbours.get(hop[1])):
             return Failure("down", "there is no such link", hop)
         try:
-            padded_block = await _pack(neighbour, hop, path, message, block) if block else None
             seconds -= neighbour.delay_seconds
-            envelope = Envelope(path, seconds - SECONDS_A_HOP, message, padded_block)
-            reply = await neighbour.post("relay", msgspec.msgpack.encode(envelope), seconds)
-            outcome: Delivered | Failure = decode(reply, Delivered | Failure)
+            if block:
+                outcome = await _pass_block(neighbour, hop, path, seconds, message, block)
+            else:
+                outcome = await _pass_on(neighbour, path, seconds, message, None)
         except Declined as shortage:
             return Failure("drained", str(shortage), hop)
         except (CallFailed, StoreUnavailable, msgspec.DecodeError) as error:
@@ -76,36 +75,49 @@ class Hops:
         return await self.send(path, envelope.seconds, envelope.message, block)
 
 
-def _pad_users(hop: Hop) -> tuple[str, str]:
-    """The pads' master and slave. They differ, or an ID would be good in both directions."""
-    return PAD_USER_PREFIX + hop[0], PAD_USER_PREFIX + hop[1]
-
-
 def _supply(stock_bytes: int) -> int:
     """What a stock can carry, in as many blocks as that takes."""
     blocks, rounding = stock_bytes // MOST_BLOCK_BYTES + 1, stock_bytes // MOST_KEY_BYTES
     return max(0, stock_bytes - blocks * TAG_KEY_BYTES - rounding)
 
 
-async def _pack(
-    neighbour: Neighbour, hop: Hop, path: tuple[str, ...], message: bytes, block: bytes
-) -> PaddedBlock:
-    count, size = keys_for(len(block) + TAG_KEY_BYTES)
-    payer = neighbour.payer(count * size)
-    pads = await payer.pool.issue(*_pad_users(hop), count, size)
-    pad = b"".join(key.value for key in pads)
-    payer.relayed_bits += 8 * len(pad)
-    padded = xor(block, pad[TAG_KEY_BYTES:][: len(block)])
-    tag = Poly1305.generate_tag(pad[:TAG_KEY_BYTES], statement(*path, message, padded))
-    return PaddedBlock([key.id for key in pads], padded, tag)
+async def _pass_on(
+    neighbour: Neighbour, path: Path, seconds: float, message: bytes, block: PaddedBlock | None
+) -> Delivered | Failure:
+    envelope = msgspec.msgpack.encode(Envelope(path, seconds - SECONDS_A_HOP, message, block))
+    outcome: Delivered | Failure = decode(
+        await neighbour.post("relay", envelope, seconds), _OUTCOME
+    )
+    return outcome
 
 
-async def _unpack(
-    sender: Neighbour, hop: Hop, envelope: Envelope, padded_block: PaddedBlock
-) -> bytes:
-    pool = next(iter(sender.links.values())).pool  # a claim searches all of a pair's pools
-    pads = await pool.claim(*_pad_users(hop), padded_block.pad_ids, ())
-    pad = b"".join(key.value for key in pads)
-    said = statement(*envelope.path, envelope.message, padded_block.padded)
-    Poly1305.verify_tag(pad[:TAG_KEY_BYTES], said, padded_block.tag)
-    return xor(padded_block.padded, pad[TAG_KEY_BYTES:][: len(padded_block.padded)])
+async def _pass_block(
+    neighbour: Neighbour, hop: Hop, path: Path, seconds: float, message: bytes, block: bytes
+) -> Delivered | Failure:
+    """A neighbour that has restarted has lost its leases, so then it tries once with new pads."""
+    size = len(block) + TAG_KEY_BYTES
+    payer = neighbour.payer(size)
+    for had_leases in (payer.pads.held_bytes > 0, False):
+        pad, pads = await payer.pads.take(hop, size)
+        payer.relayed_bits += 8 * size
+        padded = xor(block, pad[TAG_KEY_BYTES:])
+        tag = Poly1305.generate_tag(pad[:TAG_KEY_BYTES], _tagged(path, message, padded))
+        outcome = await _pass_on(neighbour, path, seconds, message, PaddedBlock(pads, padded, tag))
+        if isinstance(outcome, Delivered) or outcome.hop != hop:
+            payer.pads.confirm(pads)
+            break
+        payer.pads.drop()
+        if not had_leases:
+            break
+    return outcome
+
+
+async def _unpack(sender: Neighbour, hop: Hop, envelope: Envelope, block: PaddedBlock) -> bytes:
+    pad = await sender.pads.take(hop, [link.pool for link in sender.links.values()], block.pads)
+    said = _tagged(envelope.path, envelope.message, block.padded)
+    Poly1305.verify_tag(pad[:TAG_KEY_BYTES], said, block.tag)
+    return xor(block.padded, pad[TAG_KEY_BYTES:])
+
+
+def _tagged(path: Path, message: bytes, padded: bytes) -> bytes:
+    return msgspec.msgpack.encode((path, message, padded))

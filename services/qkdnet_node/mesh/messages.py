@@ -9,8 +9,8 @@ from qkdnet_core.wire import Count
 
 MOST_BLOCK_BYTES = 256 << 10
 TAG_KEY_BYTES = 32  # what a block costs each link beyond its own size
+MOST_LEASES, MOST_LEASE_KEYS = 16, 128
 MOST_PRESSURE = 10
-SIZE_LIMIT = 4 << 20  # room for the certificates and adverts of 200 nodes
 
 Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=MOST_HOPS + 1)]
 
@@ -49,10 +49,26 @@ class News(msgspec.Struct, frozen=True):
     adverts: list[bytes] = []
 
 
-class PaddedBlock(msgspec.Struct, frozen=True):
-    """A block of key on one link. The pads' first 32 bytes key the tag, and the rest hide it."""
+class PadPiece(msgspec.Struct, frozen=True, array_like=True):
+    lease: str  # the ID of its first key
+    start: Count
+    end: Count
 
-    pad_ids: Annotated[list[str], msgspec.Meta(min_length=1, max_length=64)]
+
+LeaseIds = Annotated[list[str], msgspec.Meta(min_length=1, max_length=MOST_LEASE_KEYS)]
+
+
+class Pads(msgspec.Struct, frozen=True, array_like=True):
+    """Where a block's pad lies, and the keys of the leases that the neighbour may not have yet."""
+
+    pieces: Annotated[list[PadPiece], msgspec.Meta(min_length=1, max_length=MOST_LEASES)]
+    new_leases: Annotated[list[LeaseIds], msgspec.Meta(max_length=MOST_LEASES)]
+
+
+class PaddedBlock(msgspec.Struct, frozen=True):
+    """A block of key on one link. Its pad's first 32 bytes key the tag, and the rest hide it."""
+
+    pads: Pads
     padded: bytes
     tag: bytes
 

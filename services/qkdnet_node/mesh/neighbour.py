@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from qkdnet_core.rounds.faults import CLASSICAL_CUT
 from qkdnet_core.settings.model import Link
 from qkdnet_kms.pool import Pool
-from qkdnet_node.mesh.messages import SIZE_LIMIT, Congestion
+from qkdnet_node.mesh.messages import Congestion
+from qkdnet_node.mesh.pads import IncomingPads, OutgoingPads
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.runtime import Client
+from qkdnet_service.trunk import MOST_BODY_BYTES, ROUTES
 
 
 @dataclass
@@ -22,6 +24,13 @@ class RelayLink:
     congestion: Callable[[], Congestion] = Congestion
     relayed_bits: int = 0  # pads spent on it by this node since it started
 
+    def __post_init__(self) -> None:
+        self.pads = OutgoingPads(self.pool)
+
+    @property
+    def stock_bytes(self) -> int:
+        return self.pool.available_bytes() + self.pads.held_bytes
+
     @property
     def is_cut(self) -> bool:
         return self.link.fault == "classical-cut"
@@ -32,6 +41,7 @@ class Neighbour:
     name: str
     client: Client
     links: dict[str, RelayLink] = field(default_factory=dict)  # by id
+    pads: IncomingPads = field(default_factory=IncomingPads)
 
     @property
     def delay_seconds(self) -> float:
@@ -45,7 +55,7 @@ class Neighbour:
     @property
     def stock_bytes(self) -> int:
         """The pads for one block come from one pool."""
-        return max((each.pool.available_bytes() for each in self.links.values()), default=0)
+        return max((each.stock_bytes for each in self.links.values()), default=0)
 
     def is_producing(self) -> bool:
         return any(each.is_producing() for each in self._uncut())
@@ -59,18 +69,20 @@ class Neighbour:
         """The fullest link. One that has stopped making key keeps its stock as a last resort."""
 
         def fitness(each: RelayLink) -> tuple[bool, bool, int]:
-            stock = each.pool.available_bytes()
+            stock = each.stock_bytes
             return stock >= pad_bytes, each.is_producing(), stock
 
-        return max(self.links.values(), key=fitness)
+        first, *others = self.links.values()
+        return max(first, *others, key=fitness) if others else first
 
     async def post(self, route: str, body: bytes, seconds: float) -> bytes:
         if self.is_cut:
             raise CallFailed(CLASSICAL_CUT)
-        if self.delay_seconds:
-            await asyncio.sleep(self.delay_seconds)
-        path = ("mesh", route)
-        reply = await self.client.call("POST", path, body, seconds=seconds, size_limit=SIZE_LIMIT)
+        if delay := self.delay_seconds:
+            await asyncio.sleep(delay)
+        reply = await self.client.call(
+            "POST", (ROUTES, route), body, seconds=seconds, size_limit=MOST_BODY_BYTES
+        )
         return reply.content
 
     def _uncut(self) -> list[RelayLink]:

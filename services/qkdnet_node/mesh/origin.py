@@ -43,8 +43,11 @@ class Origin:
             await self.leader.agree(route := _Route(self, path))
         return route.supplies
 
-    async def transfer(self, path: tuple[str, ...], size: int) -> None:
-        """Only after `sync`. The block can be issued once the destination has durably stored it."""
+    async def transfer(self, path: tuple[str, ...], size: int, awaited: int = 0) -> tuple[int, ...]:
+        """Only after `sync`, or a transfer that succeeded. Returns what each link could carry.
+
+        The block can be issued once the destination has durably stored it.
+        """
         block, nonce = map(self.pool.runtime.randomness, (size, 16))
         with _as_undelivered():
             session = await self.leader.session(route := _Route(self, path, block))
@@ -53,7 +56,8 @@ class Origin:
             _, receipt = await self.leader.call(route, deposit)
             proof = end_to_end.check_receipt(session, deposit, receipt)
         key = end_to_end.key_to_store(session, deposit, block, proof)
-        await self.pool.deposit(key, deposit.placement, as_sender=True)
+        await self.pool.deposit(key, deposit.placement, as_sender=True, awaited=awaited)
+        return route.supplies
 
 
 @dataclass

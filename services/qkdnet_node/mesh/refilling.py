@@ -6,7 +6,7 @@ import logging
 import math
 import sys
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from qkdnet_core.settings.model import Relay
 from qkdnet_kms.errors import Backlog, Declined, Shortage, TooLarge
@@ -29,6 +29,14 @@ _SECONDS_IN_USE = 3.0  # after the last request, unless requests have been furth
 _LONGEST_GAP_SECONDS = 600.0
 _MOST_PATHS_TRIED = 6
 _LEAST_TOP_UP_BYTES = 512
+# A transfer needs no report before it, if it follows another closely on a path with ample key.
+_SECONDS_TO_FOLLOW, _MOST_SECONDS_UNREPORTED, _AMPLE = 0.25, 1.0, 4
+
+
+class _Transferred(NamedTuple):
+    path: Path
+    supply: int
+    can_be_followed_until: float
 
 
 class Refiller:
@@ -44,6 +52,8 @@ class Refiller:
         self._report_at, self._asked_at, self._last_gaps = 0.0, -math.inf, (0.0, 0.0)
         self._path: Path = ()
         self._problem: str | None = None
+        self._reported_at = -math.inf
+        self._last: _Transferred | None = None
 
     async def serve(self, size: int, take: Callable[[Pool], Awaitable[T]]) -> T:
         """Takes `size` bytes from stock, or once they have been relayed. Or raises `Shortage`."""
@@ -65,7 +75,8 @@ class Refiller:
 
     def recheck(self) -> None:
         """The destination may have lost its end of the pool, or fetched from it."""
-        self._must_report, self._report_at = True, 0.0
+        self._must_report, self._report_at, self._reported_at = True, 0.0, -math.inf
+        self._last = None
         self._wake.set()
 
     def status(self) -> RouteStatus:
@@ -181,6 +192,8 @@ class Refiller:
             if own and most_stock_in_class(reach.stock_bytes) <= own:  # there is no need to ask
                 self._findings.add_kept(hop)
                 return False
+        if not any(kept) and await self._follow_last_transfer(path):
+            return True
         supplies = await self._sync(path, kept)
         if not self._shortfall():
             return True
@@ -195,6 +208,21 @@ class Refiller:
         share = max(due, self._least(), supply // 2 if supply < MOST_BLOCK_BYTES else supply)
         if wanted := self._shortfall(largest_request=stock + supply):
             await self._transfer(path, min(wanted, share, supply, MOST_BLOCK_BYTES))
+        return True
+
+    async def _follow_last_transfer(self, path: Path) -> bool:
+        """Saves a round trip. False if there must be a report first."""
+        last, size = self._last, min(self._shortfall(), MOST_BLOCK_BYTES)
+        if not (last and last.path == path and self._now() < last.can_be_followed_until):
+            return False
+        if self._pool.needs_sync or not 0 < _AMPLE * size <= last.supply:
+            return False
+        try:
+            await self._transfer(path, size)
+        except Undelivered as error:
+            if error.failure.hop:
+                raise
+            return False  # the destination has restarted, or is out of step
         return True
 
     async def _refill_in_parts(self, shares: dict[Path, int]) -> None:
@@ -216,7 +244,7 @@ class Refiller:
 
     async def _sync(self, path: Path, kept: list[int]) -> tuple[int, ...]:
         """The bytes that each link could carry on this path."""
-        self._must_report = False
+        self._must_report, self._reported_at, self._last = False, self._now(), None
         try:
             supplies = await self._origin.sync(path)
         except BaseException:
@@ -226,7 +254,10 @@ class Refiller:
 
     async def _transfer(self, path: Path, size: int) -> None:
         self._findings.forget_supplies()
-        await self._origin.transfer(path, size)
+        self._last, awaited = None, min(sum(self._waiting), self._pool.stock() + size)
+        supplies = await self._origin.transfer(path, size, awaited)
+        until = min(self._now() + _SECONDS_TO_FOLLOW, self._reported_at + _MOST_SECONDS_UNREPORTED)
+        self._last = _Transferred(path, min(supplies, default=sys.maxsize), until)
         if path != self._path:
             logging.info("relaying by %s", " > ".join(path), extra={"path": path})
         self._path = path

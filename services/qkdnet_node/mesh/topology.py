@@ -33,9 +33,11 @@ class Topology:
         self._graph: rustworkx.PyDiGraph[str, LinkOffer] = rustworkx.PyDiGraph(multigraph=False)
         self._places: dict[str, int] = {}
         self._changed: dict[str, None] = {}
+        self._last_route: tuple[object, Path | None] = None, None  # what was asked, and found
 
     def enter(self, advert: Advert) -> None:
         self.adverts[advert.origin], self._changed[advert.origin] = advert, None
+        self._last_route = None, None
 
     def reach(self, hop: Hop) -> LinkOffer | None:
         """A link counts only if both its ends say so, which disposes of a dead node's advert."""
@@ -55,7 +57,13 @@ class Topology:
     ) -> Path | None:
         """Never the direct link, whose own pool serves its two ends."""
         avoiding = [*avoiding, (self._own_name, destination)]
-        return self._cheapest(destination, lambda r: _cost(r, wanted_bytes), most_hops, avoiding)
+        asked, (last_asked, path) = (wanted_bytes, most_hops, avoiding), self._last_route
+        if asked != last_asked or not path or not all(map(self._is_admitted, path)):
+            path = self._cheapest(
+                destination, lambda r: _cost(r, wanted_bytes), most_hops, avoiding
+            )
+            self._last_route = asked, path
+        return path
 
     def way_for_messages(
         self, destination: str, most_hops: int, avoiding: Collection[Hop] = ()

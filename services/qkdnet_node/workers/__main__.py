@@ -15,9 +15,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from qkdnet_kms.etsi020_formats import MOST_BODY_BYTES
-from qkdnet_node.mesh.messages import SIZE_LIMIT
 from qkdnet_node.workers.wire import ForwardedRequest, ForwardedResponse, Wire
-from qkdnet_service import description
+from qkdnet_service import description, trunk
 from qkdnet_service.config import NodeConfig, ServiceFolder
 from qkdnet_service.logs import start_logging
 from qkdnet_service.refusal_log import REFUSALS
@@ -26,7 +25,11 @@ from qkdnet_service.tls.gates import CertificateGate
 from qkdnet_service.tls.identity import GATEWAY
 from qkdnet_service.web import DEFAULT_BODY_LIMIT, Refusal, end_unanswered, read_body
 
-_BODY_LIMITS = {"node": SIZE_LIMIT, "manager": description.MOST_BYTES, GATEWAY: MOST_BODY_BYTES}
+_BODY_LIMITS = {
+    "node": trunk.MOST_BODY_BYTES,
+    "manager": description.MOST_BYTES,
+    GATEWAY: MOST_BODY_BYTES,
+}
 
 
 class Forwarder:
@@ -73,7 +76,7 @@ async def start(folder: ServiceFolder) -> None:
     wire = await Wire[ForwardedResponse].over(socket.socket(fileno=os.dup(sys.stdin.fileno())))
     forwarder, gate = Forwarder(wire), CertificateGate(folder, config)
     REFUSALS.forward = wire.send
-    listener = Listener(forwarder, config.host, config.port, gate, is_shared=True, has_streams=True)
+    listener = Listener(forwarder, config.host, config.port, gate, is_shared=True, has_frames=True)
     await serve([listener], background=[forwarder.hear_answers()])
 
 

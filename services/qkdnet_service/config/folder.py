@@ -1,5 +1,6 @@
 """The files of one service."""
 
+import functools
 import hashlib
 import os
 import ssl
@@ -60,7 +61,7 @@ class ServiceFolder:
     def enrolment(self) -> Path:
         return self.path / "enrolment.json"
 
-    @property
+    @functools.cached_property  # each call to another service looks at it
     def revocations(self) -> Path:
         return self.path / "revocations.json"
 
@@ -111,6 +112,6 @@ class ServiceFolder:
 
 
 class _DemonstrationFolder(ServiceFolder):
-    @property
+    @functools.cached_property
     def revocations(self) -> Path:
         return ServiceFolder(self.path.parent.parent).revocations

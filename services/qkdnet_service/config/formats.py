@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from qkdnet_core.settings.model import KmeSettings, Position, Relay
 from qkdnet_service.config.stored import StoredFile
+from qkdnet_service.tls.identity import CHANNEL
 
 
 class ServiceConfig(StoredFile):
@@ -24,6 +25,15 @@ class ManagerConfig(ServiceConfig):
     pre_shared_keys: bool
     positions: dict[str, Position] = Field(default_factory=dict)  # by node, as are the next
     saes: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    further_channels: dict[str, str] = Field(default_factory=dict)  # their URLs, by name
+    link_channels: dict[str, str] = Field(default_factory=dict)  # their names, by link
+
+    @property
+    def channel_urls(self) -> dict[str, str]:
+        return {CHANNEL.name: self.channel_url, **self.further_channels}
+
+    def channel_of(self, link_id: str) -> str:
+        return self.link_channels.get(link_id, CHANNEL.name)
 
 
 class Peer(BaseModel):
@@ -32,6 +42,7 @@ class Peer(BaseModel):
     classical_url: str
     secure_url: str
     pre_shared_key: bytes | None
+    channel: tuple[str, str] | None = None  # the name and URL of their links', if not the first
 
 
 class WayOut(NamedTuple):

@@ -51,7 +51,7 @@ class StoredFile(BaseModel):
 
 def refuse_newer_files(state: Path) -> None:
     """Before the first write, since most of these files are replaced without being read."""
-    for folder in ("authority", "channel", "manager", "nodes/*"):
+    for folder in ("authority", "channel*", "manager", "nodes/*"):
         for path in state.glob(f"{folder}/*.json"):
             try:
                 StoredFile.load(path)

@@ -227,7 +227,7 @@ class World(logging.Handler):
             await asyncio.sleep(self.chance.random())
 
     async def _channel(self, process):
-        app = channel_app(Channel(self._layout.channel_folder, self._runtime))
+        app = channel_app(Channel(self._layout.channel_folder("channel"), self._runtime))
         self.wires.listeners["channel", True] = process, app
         await asyncio.Event().wait()
 

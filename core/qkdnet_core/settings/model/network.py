@@ -35,7 +35,7 @@ from qkdnet_core.settings.model.usable import check_usable
 from qkdnet_core.settings.thousands_points import beyond_doubt
 
 MOST_HOPS = 64
-MOST_NODES, MOST_LINKS, MOST_DEMANDS = 200, 1000, 5000
+MOST_NODES, MOST_LINKS, MOST_DEMANDS, MOST_CHANNELS = 200, 1000, 5000, 32
 
 
 class Node(Settings):
@@ -154,6 +154,13 @@ class Network(Settings):
     pre_shared_keys: bool = Field(
         default=True, description="With false, certificates are the nodes' only credentials."
     )
+    channels: Whole = Field(
+        default=1, ge=1, le=MOST_CHANNELS, description="Channel services, which share the links."
+    )
+
+    @property
+    def channel_names(self) -> list[str]:
+        return channel_names(self.channels)
 
     @property
     def homes(self) -> dict[str, str]:
@@ -224,6 +231,13 @@ class Network(Settings):
         return self
 
     @model_validator(mode="after")
+    def _channels_have_their_names(self) -> Self:
+        further = self.channel_names[1:]
+        for name in (name for name in self.nodes if name.casefold() in further):
+            raise FieldProblem(["nodes", name], "is the name of a channel service; rename it")
+        return self
+
+    @model_validator(mode="after")
     def _ports_differ(self) -> Self:
         owners: dict[int, str] = {}
         for name, node in self.nodes.items():
@@ -265,6 +279,10 @@ class Network(Settings):
             check_usable(link, self.pre_shared_keys, path[:2])
             taken |= {link.id} if link.name else {link.id, frozenset(link.between)}
         return self
+
+
+def channel_names(count: int) -> list[str]:
+    return ["channel", *(f"channel-{number}" for number in range(2, count + 1))]
 
 
 def sae_pair(

@@ -1,0 +1,97 @@
+"""The answering end of a neighbour's trunk.
+
+Each frame goes to the application as a request of its own, unless the node's shortcut takes it. So
+workers, limits and the log of refusals are the same as for HTTP.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from starlette.types import ASGIApp
+
+from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection
+from qkdnet_service.errors import CODE_HEADER
+from qkdnet_service.inner_requests import post_to
+from qkdnet_service.metrics import count_request
+from qkdnet_service.tls.identity import Identity
+from qkdnet_service.trunk import ROUTES, Frames
+from qkdnet_service.web.refusals import EXPECTED, refusal_for
+
+# docs/limits.md lists it. Only a whole frame counts as a sign of life.
+_IDLE_SECONDS = 75.0
+_MOST_SHORTCUTS = 32  # at a time; further calls count towards the listener's limit on requests
+
+# From the caller, its generation, a route and a body. None leaves the call to the application.
+Shortcut = Callable[[Identity, int, str, bytes], Awaitable[bytes] | None]
+
+
+class AnsweringEnd(Frames):
+    """`state` is what the application is told of its client."""
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        shortcut: Shortcut | None,
+        state: dict[str, Any],
+        expires: float,
+        limit: ConnectionLimit,
+    ) -> None:
+        super().__init__()
+        self._app, self._shortcut, self._state = app, shortcut, state
+        self._expires, self._limit = expires, limit
+        self._loop, self._used_at = asyncio.get_running_loop(), time.monotonic()
+        self._answering: set[asyncio.Task[None]] = set()
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._watch = self._loop.call_later(_IDLE_SECONDS, self._end_if_idle)
+        self._counted = HeldConnection(
+            self._state["client"], transport.abort, lambda: bool(self._answering)
+        )
+        self._limit.take(self._counted)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._watch.cancel()
+        self._limit.free(self._counted)
+        del self._counted  # it refers to this, and the collector seldom runs
+
+    def pause_writing(self) -> None:
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()
+
+    def frame_received(self, number: int, label: str, body: bytes) -> None:
+        if time.time() > self._expires:  # TLS looks only in the handshake
+            return self.transport.abort()
+        self._used_at = time.monotonic()
+        self._limit.use(self._counted)
+        task = self._loop.create_task(self._answer(number, label, body))
+        self._answering.add(task)
+        return task.add_done_callback(self._answering.discard)
+
+    async def _answer(self, number: int, route: str, body: bytes) -> None:
+        app, state = self._app, self._state
+        if self._shortcut and len(self._answering) <= _MOST_SHORTCUTS:
+            try:
+                if reply := self._shortcut(state["identity"], state["generation"], route, body):
+                    self.send_frame(number, "", await reply)
+                    return count_request(route, 200)
+            except Exception as error:
+                if not isinstance(error, EXPECTED):
+                    logging.exception("%s failed", route)
+                app = refusal_for(error).response()
+                count_request(route, app.status_code)
+        status, headers, content = await post_to(app, f"/{ROUTES}/{route}", body, state)
+        code = "" if status == 200 else headers.get(CODE_HEADER.lower(), "internal")
+        return self.send_frame(number, code, content)
+
+    def _end_if_idle(self) -> None:
+        seconds_left = self._used_at + _IDLE_SECONDS - time.monotonic()
+        if seconds_left <= 0 and not self._answering:
+            self.transport.abort()
+        else:
+            self._watch = self._loop.call_later(max(1.0, seconds_left), self._end_if_idle)
