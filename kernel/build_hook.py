@@ -1,6 +1,7 @@
 """Hatchling hook that compiles the Rust modules and liboqs into the `qkdnet_kernel` package.
 
-Run as a script, it does the same with the compilers' progress in view.
+Run as a script, it does the same with the compilers' progress in view. With QKDNET_MANYLINUX set
+to x86_64 or aarch64, as by `./run wheels`, Zig compiles them for any Linux with glibc 2.28.
 """
 
 import fcntl
@@ -20,47 +21,54 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 KERNEL = Path(__file__).resolve().parent
 PACKAGE = KERNEL / "qkdnet_kernel"
 LIBRARY_SUFFIX = ".dylib" if sys.platform == "darwin" else ".so"
+MANYLINUX, GLIBC = os.environ.get("QKDNET_MANYLINUX"), "2.28"
 
 
 class NativeLibraries(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        build_data["artifacts"] += [f"/kernel/qkdnet_kernel/{name}" for name in build_all()]
-        platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-        build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
+        products = build_all()
+        if version == "editable":
+            install(products)
+        else:
+            shipped = {str(product): f"qkdnet_kernel/{name}" for name, product in products.items()}
+            build_data["force_include"] |= shipped
+        platform = f"manylinux_{GLIBC}_{MANYLINUX}" if MANYLINUX else sysconfig.get_platform()
+        tag = "cp311-abi3-" + platform.replace("-", "_").replace(".", "_")
+        build_data.update(pure_python=False, tag=tag)
 
 
-def build_all() -> list[str]:
-    """Returns the files that it put into the package."""
+def build_all() -> dict[str, Path]:
+    """Returns each file by its name in the package."""
     require("cargo", "Rust 1.89 or later (https://rustup.rs)")
     require(os.environ.get("CC", "cc").split()[0], "a C compiler, such as gcc or clang")
     metadata = json.loads(run("cargo", "metadata", "--locked", "--format-version=1"))
-    target = Path(metadata["target_directory"])
     (crate,) = (package for package in metadata["packages"] if package["name"] == "oqs-sys")
     liboqs_source = Path(crate["manifest_path"]).parent / "liboqs"
+    target, cargo = Path(metadata["target_directory"]), ["build"]
+    if MANYLINUX:
+        triple = f"{MANYLINUX}-unknown-linux-gnu"
+        target, cargo = target / triple, ["zigbuild", f"--target={triple}.{GLIBC}"]
 
     target.mkdir(parents=True, exist_ok=True)
-    with (target / "qkdnet.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # a second build would wipe this one's folder
-        return install(liboqs_source, target)
-
-
-def install(liboqs_source: Path, target: Path) -> list[str]:
     # Side by side, since each has stretches that use one core.
-    with ThreadPoolExecutor() as threads:
+    with (target / "qkdnet.lock").open("w") as lock, ThreadPoolExecutor() as threads:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # a second build would wipe this one's folder
         liboqs = threads.submit(build_liboqs, liboqs_source, target)
-        run("cargo", "build", "--locked", "--release", "--workspace", capture=False)
-    products = {
+        run("cargo", *cargo, "--locked", "--release", "--workspace", capture=False)
+    return {
         "_native.abi3.so": target / f"release/lib_native{LIBRARY_SUFFIX}",
         "_tls.abi3.so": target / f"release/lib_tls{LIBRARY_SUFFIX}",
         f"liboqs/lib/liboqs{LIBRARY_SUFFIX}": liboqs.result(),
         "liboqs/LICENSE.txt": liboqs_source / "LICENSE.txt",
     }
+
+
+def install(products: dict[str, Path]) -> None:
     for name, product in products.items():
         destination = PACKAGE / name
         destination.parent.mkdir(parents=True, exist_ok=True)
         destination.unlink(missing_ok=True)  # writing in place would crash a running network
         shutil.copy(product, destination)
-    return list(products)
 
 
 def require(program: str, remedy: str) -> None:
@@ -82,13 +90,20 @@ def build_liboqs(source: Path, target: Path) -> Path:
         folder = target / "liboqs"
         shutil.rmtree(folder, ignore_errors=True)
         options = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", f"-DLIBOQS_SOURCE={source}"]
+        if MANYLINUX:
+            compiler = f"cargo-zigbuild;zig;cc;--;-target;{MANYLINUX}-linux-gnu.{GLIBC}"
+            options += [f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_ASM_COMPILER={compiler}"]
+            options += ["-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_SYSTEM_PROCESSOR={MANYLINUX}"]
+            options += ["-DCMAKE_SHARED_LINKER_FLAGS=-s", "-DCMAKE_LINK_DEPENDS_USE_LINKER=OFF"]
         print("Configuring liboqs", file=sys.stderr)
         run("cmake", "-S", recipe, "-B", folder, "-Wno-deprecated", *options)
-        run("cmake", "--build", folder, "--target", "oqs", capture=False)
+        run(
+            "nice", "cmake", "--build", folder, "--target", "oqs", capture=False
+        )  # Cargo's chain is longer
         (folder / "liboqs/lib" / f"liboqs{LIBRARY_SUFFIX}").resolve(strict=True).rename(finished)
         shutil.rmtree(folder)
     return finished
 
 
 if __name__ == "__main__":
-    build_all()
+    install(build_all())

@@ -12,7 +12,7 @@ from measuring.report import Report, table
 from measuring.serving import draw, fetch
 from qkdnet import KeysUnavailable
 
-TURNS, REQUESTS, BATCH_KEYS = 7, 60, 256
+TURNS, REQUESTS, BATCH_KEYS = 5, 60, 256
 MESH_NODES, MESH_PAIRS, MESH_SECONDS, PATIENCE_SECONDS = 200, 20, 90, 30
 
 
@@ -27,7 +27,14 @@ def over_the_release(report: Report) -> None:
     """A chain whose links are stocked, and then make no key."""
     cases = {"One key over 6 hops": (6, 1), "256 keys over 12 hops": (12, BATCH_KEYS)}
     runs: dict[tuple[str, str], list[Load]] = defaultdict(list)
-    network = chain(13, {"stock_seconds": 0}, length_km=10, block_bits=10**7, pace="manual")
+    network = chain(
+        13,
+        {"stock_seconds": 0},
+        length_km=10,
+        block_bits=10**7,
+        pace="manual",
+        pool_max_bits=80_000_000,
+    )
     with beside_the_release(network) as benches:
         for bench in benches.values():
             bench.fill(round(1.2 * 256 * BATCH_KEYS * REQUESTS * TURNS))

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from qkdnet_core.auth.credentials import generate_key_pair
 from qkdnet_core.auth.registry import AUTHENTICATORS
 from qkdnet_core.rounds.errors import PluginError
+from qkdnet_core.rounds.timing import train_seconds
 from qkdnet_core.settings.model import Link, Network
 from qkdnet_deploy.joining import is_rewiring, join
 from qkdnet_deploy.layout import LOOPBACK, Layout, manager_folder, node_folder, service_folders
@@ -226,6 +227,7 @@ def _node_config(
         kme_ids={other: each.kme.id for other, each in network.nodes.items() if each.kme.id},
         skip_psk_port=skip.port if (skip := layout.skip_psk.get(name)) else None,
         relay=network.relay,
+        train_seconds=train_seconds(len(network.links)),
         peers={
             peer: Peer(
                 classical_url=layout.classical[peer].url("http"),

@@ -25,5 +25,22 @@ foreach(variant SIG_falcon_padded_512 SIG_falcon_padded_1024 KEM_ml_kem_512 KEM_
 endforeach()
 
 add_subdirectory(${LIBOQS_SOURCE} liboqs)
+
+# Much of the time goes into reading the processor's headers, so each variant is compiled as one file.
+foreach(family sig/sphincs sig/falcon sig/uov sig/mayo sig/ml_dsa sig/dilithium kem/ml_kem)
+  get_directory_property(variants DIRECTORY ${LIBOQS_SOURCE}/src/${family} BUILDSYSTEM_TARGETS)
+  if(NOT family STREQUAL sig/uov)  # it gains little, and GCC then prints warnings
+    set_target_properties(${variants} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  endif()
+  # On x86-64 the portable variants run only where there is no AVX2.
+  list(FILTER variants INCLUDE REGEX "_(clean|ref|opt)$")
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    set_property(TARGET ${variants} APPEND PROPERTY COMPILE_OPTIONS -O1)
+  endif()
+endforeach()
+file(GLOB clashing ${LIBOQS_SOURCE}/src/sig/sphincs/*/sha512x4.c)  # with names in sha256x8.c
+set_source_files_properties(${clashing} DIRECTORY ${LIBOQS_SOURCE}/src/sig/sphincs
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 target_sources(oqs PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/supports_context.c)
 target_include_directories(oqs PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/liboqs/include)

@@ -171,6 +171,7 @@ class KeyIds:
     def locate(self, ids: Sequence[str]) -> list[tuple[int, int] | None]:
         """Each key's start and end, or None if its ID was not made with this key."""
 
+def count_ones(packed: bytes) -> int: ...
 def xor(left: bytes, right: bytes) -> bytes: ...
 def toeplitz(key: bytes, length: int, seed: bytes, output_bits: int) -> bytes:
     """Hash with the Toeplitz matrix of a seed of `length + output_bits - 1` bits."""

@@ -39,3 +39,10 @@ class Connection:
         """Takes all that is waiting to be sent."""
     def export(self, label: bytes) -> bytes:
         """32 bytes that only this session's two ends know (RFC 8446, section 7.5)."""
+
+class GcmSiv:
+    def __init__(self, key: bytes) -> None: ...
+    def seal(self, nonce: bytes, plain: bytes, name: bytes) -> bytes:
+        """The nonce, the ciphertext and the tag."""
+    def open(self, row: bytes, name: bytes) -> bytes | None:
+        """None if it does not verify."""

@@ -28,7 +28,7 @@ async def claim(
             raise UnknownKey
         if (found := await stream.read(runs)) is None:
             raise UnknownKey
-        parts = (masked(mask.stream_key, r.start, d) for r, d in zip(runs, found, strict=True))
+        parts = [masked(mask.stream_key, r.start, d) for r, d in zip(runs, found, strict=True)]
         data, offset = b"".join(parts), 0
         for (start, end), index in places:
             values[index] = data[offset : (offset := offset + end - start)]

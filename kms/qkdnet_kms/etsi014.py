@@ -1,5 +1,6 @@
 """The routes of ETSI GS QKD 014 V1.1.1, clause 5. Every refusal is 400, 401 or 503."""
 
+import re
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -26,6 +27,7 @@ from qkdnet_service.web import (
 
 Query = TypeVar("Query", bound=BaseModel)
 
+_ONE_PLAIN_PARAMETER = re.compile(r"(\w+)=([\w-]+)")  # the usual query, which needs no parser
 _ERRORS: dict[int | str, dict[str, Any]] = {
     400: {"model": Error, "description": "Bad request. Nothing was consumed."},
     401: {"model": Error, "description": "Not this SAE's node or key. Nothing was consumed."},
@@ -143,7 +145,9 @@ def _idempotency_key(request: Request) -> str | None:
 def _parameters(request: Request) -> dict[str, str]:
     if not (text := request.scope["query_string"]):
         return {}
-    pairs = parse_qsl(text.decode("latin-1"), keep_blank_values=True)
+    if plain := _ONE_PLAIN_PARAMETER.fullmatch(text := text.decode("latin-1")):
+        return {plain[1]: plain[2]}
+    pairs = parse_qsl(text, keep_blank_values=True)
     if len(parameters := dict(pairs)) < len(pairs):
         raise Refusal(400, "a parameter is given twice; use POST for several key IDs")
     return parameters
@@ -152,10 +156,11 @@ def _parameters(request: Request) -> dict[str, str]:
 def _read_query(request: Request, model: type[Query]) -> Query:
     """Ignoring any of these would quietly give the caller something other than it asked for."""
     query = _parameters(request)
-    if any(name.lower() in ("number", "size") and not name.islower() for name in query):
-        raise Refusal(400, "number and size are written in lower case")
-    if query.keys() & {"additional_slave_SAE_IDs", "extension_mandatory"}:
-        raise Refusal(400, "additional slaves and extensions need POST")
+    for name in query:
+        if name.lower() in ("number", "size") and not name.islower():
+            raise Refusal(400, "number and size are written in lower case")
+        if name in ("additional_slave_SAE_IDs", "extension_mandatory"):
+            raise Refusal(400, "additional slaves and extensions need POST")
     try:
         return model.model_validate(query)
     except ValidationError as error:

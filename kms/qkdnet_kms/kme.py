@@ -16,7 +16,7 @@ from qkdnet_kms.errors import Backlog, NoRoute, Revoked, Shortage, TooLarge, Unk
 from qkdnet_kms.faults import Faults
 from qkdnet_kms.issuing import Hold
 from qkdnet_kms.key_id import ServedKey
-from qkdnet_kms.metrics import DRAW_SECONDS, FETCH_SECONDS, KEYS_SERVED
+from qkdnet_kms.metrics import DRAW_SECONDS, FETCH_SECONDS, keys_served
 from qkdnet_kms.pairs import Pairs
 from qkdnet_kms.parcels import MOST_ADDITIONAL_SLAVES, MOST_PARCEL_BYTES, Extensions, Parcel
 from qkdnet_kms.pool import Pool
@@ -59,6 +59,7 @@ class Kme:
 
     def __post_init__(self) -> None:
         self.faults = Faults(self.runtime.randomness)
+        self._listed: tuple[Homes | None, list[str]] = None, []
 
     def id_of(self, node: str) -> str:
         return self.ids.get(node, node)
@@ -170,7 +171,7 @@ class Kme:
                     home, number * size, lambda each: each.issue(master, slave, number, size // 8)
                 )
         self.counts[master].keys_issued += len(keys)
-        KEYS_SERVED.labels(home, "enc_keys").inc(len(keys))
+        keys_served(home, "enc_keys").inc(len(keys))
         return keys
 
     async def _fetch(
@@ -181,7 +182,7 @@ class Kme:
             raise InvalidRequest(f"key_IDs has {len(key_ids)} entries, and the most is {most}")
         keys = await self._claim(home, master, slave, key_ids, idempotency_key)
         self.counts[slave].keys_fetched += len(keys)
-        KEYS_SERVED.labels(home, "dec_keys").inc(len(keys))
+        keys_served(home, "dec_keys").inc(len(keys))
         return keys
 
     async def _claim(
@@ -189,11 +190,15 @@ class Kme:
     ) -> list[ServedKey]:
         if len(set(map(str.lower, key_ids))) < len(key_ids):
             raise InvalidRequest("a key_ID is listed twice")
-        neighbours = [sae for sae, node in self.members.homes.saes.items() if node == self.node]
-        pair, request = self.pairs[home], (master, slave, key_ids, neighbours)
+        pair, request = self.pairs[home], (master, slave, key_ids, self._own_saes())
         if idempotency_key is None:
             return await pair.claim(*request)
         return await pair.receipts.claim(*request, idempotency_key)
+
+    def _own_saes(self) -> list[str]:
+        if (homes := self.members.homes) is not self._listed[0]:
+            self._listed = homes, [sae for sae, node in homes.saes.items() if node == self.node]
+        return self._listed[1]
 
     async def _issue_by_parcel(
         self,

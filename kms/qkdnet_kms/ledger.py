@@ -19,6 +19,7 @@ from qkdnet_service.runtime import Runtime
 STATE_ROW = "state"
 _COMMIT_RETRY_PAUSES = (0.0, 0.1, 0.4)
 _MOST_RECENT_ROWS = 16
+_TURNS_TO_JOIN = 4  # of the event loop: to answer, to read, to handle, and one to spare
 
 T = TypeVar("T")
 Rows = dict[str, bytes | None]
@@ -155,6 +156,9 @@ class Ledger:
                 if not result.cancelled():
                     failed = isinstance(outcome, Exception)
                     (result.set_exception if failed else result.set_result)(outcome)
+            # Under load, the callers who have just been answered get time to join the next commit.
+            for _ in range(_TURNS_TO_JOIN if len(batch) + len(self._queue) > 2 else 0):
+                await asyncio.sleep(0)
 
     async def _run(self, batch: list[Work[Any]]) -> list[Any]:
         for _ in range(100):

@@ -1,5 +1,6 @@
 """A node's Prometheus metrics about its pools and its applications."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import Counter, Histogram, Metric
@@ -8,7 +9,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from qkdnet_kms.pool import Pool
 from qkdnet_service.control import SaeCounts
 
-KEYS_SERVED = Counter("qkdnet_keys_served", "Keys handed to applications.", ["peer", "call"])
+_KEYS_SERVED = Counter("qkdnet_keys_served", "Keys handed to applications.", ["peer", "call"])
+keys_served = functools.cache(_KEYS_SERVED.labels)
 FAULTS_INJECTED = Counter(
     "qkdnet_faults_injected", "Calls that met a fault that was ordered.", ["call", "answer"]
 )

@@ -3,7 +3,6 @@
 A page is a bitmap of the bytes still present, then the bytes, with zeros for those that are gone.
 """
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from qkdnet_core.wire import Count
@@ -11,6 +10,7 @@ from qkdnet_kms.ledger import Transaction
 
 PAGE_BYTES = 4096
 _MAP_BYTES = PAGE_BYTES // 8
+_EMPTY_MAP, _FULL_MAP = bytes(_MAP_BYTES), b"\xff" * _MAP_BYTES
 _EMPTY_PAGE = bytes(_MAP_BYTES + PAGE_BYTES)
 
 
@@ -23,16 +23,8 @@ class Span(NamedTuple):
         return self.end - self.start
 
 
-class _Piece(NamedTuple):
-    """The part of a span that lies in one page."""
-
-    row: str
-    offset: int
-    size: int
-
-    @property
-    def mask(self) -> int:
-        return (1 << self.size) - 1 << self.offset
+# The part of a span that lies in one page: the page's row, and the part's offset and size.
+_Piece = tuple[str, int, int]
 
 
 class Stream:
@@ -41,12 +33,12 @@ class Stream:
 
     async def write(self, start: int, data: bytes) -> None:
         """At the stream's end."""
-        span, written = Span(start, start + len(data)), 0
-        await self._fetch([Span(start, min(start + 1, span.end))])  # later pages do not exist yet
-        for piece in self._pieces(span):
-            present, _ = self._page(piece)
-            self._overwrite(piece, present | piece.mask, data[written : written + piece.size])
-            written += piece.size
+        pieces, written = self._pieces(start, start + len(data)), 0
+        await self._transaction.fetch([row for row, *_ in pieces[:1]])  # no later one exists yet
+        for row, offset, size in pieces:
+            page, part = self._page(row), data[written : written + size]
+            self._transaction.put(row, _overwritten(page, offset, part, is_present=True))
+            written += size
 
     async def refill(self, start: int, data: bytes) -> None:
         """A stretch that was taken out."""
@@ -55,48 +47,57 @@ class Stream:
 
     async def read(self, spans: list[Span]) -> list[bytes] | None:
         """None if any byte is missing."""
-        await self._fetch(spans)
         results = []
-        for span in spans:
+        for pieces in await self._fetch(spans):
             parts = []
-            for piece in self._pieces(span):
-                present, page = self._page(piece)
-                if present & piece.mask != piece.mask:
+            for row, offset, size in pieces:
+                if _count_present(page := self._page(row), offset, size) < size:
                     return None
-                start = _MAP_BYTES + piece.offset
-                parts.append(page[start : start + piece.size])
+                parts.append(page[_MAP_BYTES + offset : _MAP_BYTES + offset + size])
             results.append(b"".join(parts))
         return results
 
     async def erase(self, spans: list[Span]) -> int:
         """Returns how many of the bytes were present."""
-        await self._fetch(spans)
         erased = 0
-        for piece in (piece for span in spans for piece in self._pieces(span)):
-            present, _ = self._page(piece)
-            if doomed := present & piece.mask:
-                erased += doomed.bit_count()
-                self._overwrite(piece, present ^ doomed, bytes(piece.size))
+        for pieces in await self._fetch(spans):
+            for row, offset, size in pieces:
+                if doomed := _count_present(page := self._page(row), offset, size):
+                    erased += doomed
+                    page = _overwritten(page, offset, bytes(size), is_present=False)
+                    self._transaction.put(row, None if page.startswith(_EMPTY_MAP) else page)
         return erased
 
-    async def _fetch(self, spans: Iterable[Span]) -> None:
-        await self._transaction.fetch(piece.row for span in spans for piece in self._pieces(span))
+    async def _fetch(self, spans: list[Span]) -> list[list[_Piece]]:
+        by_span, known = [self._pieces(*span) for span in spans], self._transaction.rows
+        if rows := [row for pieces in by_span for row, _, _ in pieces if row not in known]:
+            await self._transaction.fetch(rows)
+        return by_span
 
-    def _pieces(self, span: Span) -> Iterator[_Piece]:
-        position = span.start
-        while position < span.end:
+    def _pieces(self, position: int, end: int) -> list[_Piece]:
+        pieces = []
+        while position < end:
             number, offset = divmod(position, PAGE_BYTES)
-            size = min(PAGE_BYTES - offset, span.end - position)
-            yield _Piece(f"{self._name}/{number}", offset, size)
+            size = min(PAGE_BYTES - offset, end - position)
+            pieces.append((f"{self._name}/{number}", offset, size))
             position += size
+        return pieces
 
-    def _page(self, piece: _Piece) -> tuple[int, bytes]:
-        page = self._transaction.rows.get(piece.row) or _EMPTY_PAGE
-        return int.from_bytes(page[:_MAP_BYTES], "little"), page
+    def _page(self, row: str) -> bytes:
+        return self._transaction.rows.get(row) or _EMPTY_PAGE
 
-    def _overwrite(self, piece: _Piece, present: int, data: bytes) -> None:
-        page = self._transaction.rows.get(piece.row) or _EMPTY_PAGE
-        start = _MAP_BYTES + piece.offset
-        bitmap = present.to_bytes(_MAP_BYTES, "little")
-        parts = (bitmap, page[_MAP_BYTES:start], data, page[start + piece.size :])
-        self._transaction.put(piece.row, b"".join(parts) if present else None)
+
+def _count_present(page: bytes, offset: int, size: int) -> int:
+    if page.startswith(_FULL_MAP):
+        return size
+    flags = int.from_bytes(page[offset // 8 : (offset + size + 7) // 8], "little")
+    return (flags >> offset % 8 & (1 << size) - 1).bit_count()
+
+
+def _overwritten(page: bytes, offset: int, data: bytes, *, is_present: bool) -> bytes:
+    if (size := len(data)) == PAGE_BYTES:
+        return _FULL_MAP + data if is_present else _EMPTY_PAGE
+    first, last, start = offset // 8, (offset + size + 7) // 8, _MAP_BYTES + offset
+    flags, own = int.from_bytes(page[first:last], "little"), (1 << size) - 1 << offset % 8
+    marks = (flags | own if is_present else flags & ~own).to_bytes(last - first, "little")
+    return b"".join((page[:first], marks, page[last:start], data, page[start + size :]))

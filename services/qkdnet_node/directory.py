@@ -31,6 +31,7 @@ class Directory:
         self._folder, enrolment = folder, Enrolment.load(folder.enrolment)
         self._root_key, self.own_certificate = enrolment.root_key, enrolment.membership
         self.homes = Homes.load(folder.homes) if folder.homes.exists() else config.homes
+        self._provisioned_nodes = len({*config.homes.saes.values()})
         self.members: dict[str, Membership] = {}
         self.certificates: dict[str, bytes] = {}
         self.revocations, self.signed_revocations = Revocations(serial=-1), b""
@@ -41,6 +42,11 @@ class Directory:
     @property
     def own_saes(self) -> tuple[str, ...]:
         return self._own.saes
+
+    @property
+    def node_count(self) -> int:
+        """From the start, though most certificates have yet to come."""
+        return max(len(self.members), self._provisioned_nodes)
 
     def take_provisioning(self, config: NodeConfig) -> bool:
         """False if the node has new keys, which only a new start can take up."""

@@ -174,7 +174,15 @@ class Node:
         credentials = Credentials(peer.pre_shared_key, keys.secret_keys, {})
         channel = self._channel(*(peer.channel or (CHANNEL.name, self._config.channel_url)))
         end = LinkEnd(
-            link, pool, name, credentials, keys.public_keys, self.directory, channel, runtime
+            link,
+            pool,
+            name,
+            credentials,
+            keys.public_keys,
+            self.directory,
+            channel,
+            runtime,
+            self._config.train_seconds,
         )
         classical = None
         if link.sender == self.name:

@@ -4,15 +4,19 @@ Every source of key uses these. The node that fills the pool leads, and the othe
 """
 
 import asyncio
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import msgspec
 
 from qkdnet_core.auth.methods import AuthenticationError, Authenticator
 from qkdnet_core.auth.session import Initiator, Responder, Session
 from qkdnet_core.errors import RemoteError
+from qkdnet_core.rounds.timing import MOST_ROUNDS_AT_ONCE
 from qkdnet_core.wire import decode
 from qkdnet_kms.sync import PoolSync, SyncAnswer, SyncQuestion
+
+# The IDs of a link's rounds that go on.
+Spared = Annotated[tuple[str, ...], msgspec.Meta(max_length=MOST_ROUNDS_AT_ONCE - 1)]
 
 
 class SessionRefused(RemoteError):
@@ -22,10 +26,10 @@ class SessionRefused(RemoteError):
 
 
 class Sync(msgspec.Struct, tag="sync"):
-    """A turn of the agreement. On a link, it ends all rounds but the spared one."""
+    """A turn of the agreement. On a link, it ends all rounds but the spared ones."""
 
     question: SyncQuestion
-    sparing: str | None = None
+    sparing: Spared = ()
 
 
 class Synced(msgspec.Struct):
@@ -57,7 +61,7 @@ class Leader:
     def forget_session(self) -> None:
         self._session = None
 
-    async def agree(self, transport: Transport, sparing: str | None = None) -> str:
+    async def agree(self, transport: Transport, sparing: Spared = ()) -> str:
         """Brings the pool's two ends into step, and returns the follower's `settings`."""
         settings = ""
 

@@ -154,6 +154,20 @@ class Connection(HttpToolsProtocol):
             self._cut_off_soon()
         super().on_response_complete()
 
+    def answer_at_once(
+        self, scope: object, headers: list[tuple[bytes, bytes]], body: bytes
+    ) -> bool:
+        """The usual 200, with headers that hold no one else's text. False leaves it to uvicorn."""
+        cycle = self.cycle
+        is_usual = cycle.scope is scope and cycle.keep_alive and not cycle.more_body
+        if not is_usual or cycle.disconnected or self.flow.write_paused:
+            return False
+        lines = [b"%b: %b\r\n" % header for header in cycle.default_headers + headers]
+        self.transport.writelines((b"".join((b"HTTP/1.1 200 OK\r\n", *lines, b"\r\n")), body))
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
     def end_unanswered(self, how: Ending) -> None:
         if how == "reset":
             self.transport.reset()  # type: ignore[attr-defined]

@@ -24,6 +24,7 @@ _SIGNS_OF_DAMAGE = re.compile(
     r"unsupported file format|no such column|has no column|malformed JSON|Could not decode"
 )
 _UNPARSABLE = (UnicodeDecodeError, json.JSONDecodeError, ValidationError)
+_CACHE_KIB = 512  # the system caches the file too
 _IF_DAMAGED = "restore it or delete it, and leave no old -wal file beside it"
 
 
@@ -82,6 +83,7 @@ def open_database(
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = {synchronous};
                 PRAGMA secure_delete = ON;
+                PRAGMA cache_size = -{_CACHE_KIB};
                 BEGIN IMMEDIATE; {schema}; {stamp} COMMIT;
                 """
             )

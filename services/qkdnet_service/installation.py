@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
 
 
+@functools.cache
 def version_of(distribution: str) -> str:
     from importlib.metadata import version
 

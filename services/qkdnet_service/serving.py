@@ -3,11 +3,9 @@
 import argparse
 import asyncio
 import contextlib
-import ctypes
 import gc
 import logging
 import os
-import platform
 import socket
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +21,7 @@ from qkdnet_service.client import close_connections
 from qkdnet_service.config import ServiceFolder, StateError
 from qkdnet_service.connection_limits import ConnectionLimit, allow_open_files
 from qkdnet_service.connections import IDLE_SECONDS, Connection
+from qkdnet_service.heap import fit_heap_to_load, share_one_heap
 from qkdnet_service.installation import use_installed_plugins
 from qkdnet_service.interrupts import stop_event
 from qkdnet_service.logs import start_logging
@@ -66,7 +65,7 @@ def run_service(name: str, start: Callable[[ServiceFolder], Work]) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # more would only spin
     gc.freeze()  # or each full collection would walk the imported modules, and hold requests up
     gc.enable()
-    _keep_freed_memory()
+    share_one_heap()
     if arguments.exit_with_stdin:
         exit_with_stdin()
     try:
@@ -87,7 +86,7 @@ async def serve(listeners: Sequence[Listener], background: Sequence[Work] = ()) 
     servers = [HttpServer(listener, each, stopping) for listener in listeners]
     logging.info("starting", extra={"ports": [listener.port for listener in listeners]})
     async with asyncio.TaskGroup() as group:
-        workers = [group.create_task(work) for work in background]
+        workers = [group.create_task(work) for work in (*background, fit_heap_to_load())]
         pairs = zip(servers, listeners, strict=True)
         await asyncio.wait([group.create_task(server.serve(at.sockets())) for server, at in pairs])
         for worker in workers:
@@ -107,21 +106,6 @@ class HttpServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # `serve` stops all of a process's servers together
-
-
-def _keep_freed_memory() -> None:
-    """Each round would otherwise fetch its buffers from the system again, a page at a time.
-
-    All threads share one heap, or each would in time keep as much as the largest step needs.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # see mallopt(3)
-        for option, value in (
-            (trim_threshold, 64 << 20),
-            (mmap_threshold, 8 << 20),
-            (arena_max, 1),
-        ):
-            ctypes.CDLL(None).mallopt(option, value)
 
 
 def _configure(listener: Listener, connections_each: int) -> uvicorn.Config:

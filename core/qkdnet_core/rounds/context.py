@@ -1,5 +1,6 @@
 """What a party to a round is given from outside, since it does no I/O of its own."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,4 +18,4 @@ class RoundContext:
     clock: Callable[[], float]
     cpu_clock: Callable[[], float]  # of the calling thread, so other work on the host is not in it
     link_seconds: float = 0.0  # when it starts, on the clock of the link's drift and loss table
-    short_trains: bool = False  # as in real time
+    longest_train_seconds: float = math.inf

@@ -52,7 +52,7 @@ def correct(
         leaked += _counted(parities)
         question = corrector.step(parities.bits)
     corrected = corrector.key()
-    corrections = int.from_bytes(kernel.xor(key.packed, corrected)).bit_count()
+    corrections = kernel.count_ones(kernel.xor(key.packed, corrected))
     side.say(m.Reconciled(corrections))
     return Corrected(ReconciledKey(corrected, key.length), leaked, corrections)
 

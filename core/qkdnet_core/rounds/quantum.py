@@ -10,7 +10,7 @@ from qkdnet_core.physics.plan import Plan
 from qkdnet_core.wire import Count
 
 # One train is simulated in one piece, so these bound the channel's time and memory.
-MAX_TRAIN_CLICKS = {"sampler": 2_000_000, "qiskit": 8_000}
+MAX_TRAIN_CLICKS = {"sampler": 4_000_000, "qiskit": 8_000}
 MAX_TRAIN_PULSES = 1 << 60
 
 

@@ -58,7 +58,7 @@ class SenderSide(_Side):
         self.plan, self.place, self.record = plan, place, record
         self.stopwatch = Stopwatch(context.clock)
         self.transmission = Transmission(
-            context.link, plan, context.link_seconds, context.short_trains
+            context.link, plan, context.link_seconds, context.longest_train_seconds
         )
         self.distilling_trips = 0
         self.reconciled_share: float | None = None  # for displays, where that stage is long

@@ -6,9 +6,16 @@ from qkdnet_core.auth.catalog import WEGMAN_CARTER
 from qkdnet_core.settings.model import RoundSettings
 
 REALTIME_TRAIN_SECONDS = 0.5
+_LINKS_A_STEP, _LONGEST_TRAIN_SECONDS = 50, 4.0
 # A real source keeps firing while the last block is distilled, so it may run a little behind.
 MOST_SECONDS_BEHIND = 1.0
+MOST_ROUNDS_AT_ONCE = 3
 _LARGE_BLOCK_BITS = 25_000_000
+
+
+def train_seconds(links: int) -> float:
+    """Of real time. A large network has longer trains, or their messages would fill its cores."""
+    return min(_LONGEST_TRAIN_SECONDS, REALTIME_TRAIN_SECONDS * math.ceil(links / _LINKS_A_STEP))
 
 
 def can_distil_two(block_bits: int) -> bool:
@@ -20,6 +27,14 @@ def can_overlap(link: RoundSettings) -> bool:
     """Wegman–Carter's pads for one round start where the last round's ended."""
     fills_memory = link.reconciler.fills_memory and not can_distil_two(link.block_bits)
     return link.auth != WEGMAN_CARTER and not fills_memory
+
+
+def rounds_at_once(link: RoundSettings) -> int:
+    """When the link is pressed for time. Unpaced, a third fills the gaps between messages."""
+    if not can_overlap(link):
+        return 1
+    has_third = link.pace == "max" and can_distil_two(link.block_bits)
+    return MOST_ROUNDS_AT_ONCE if has_third else 2
 
 
 def round_seconds(

@@ -13,7 +13,6 @@ from qkdnet_core.physics.plan import Plan, with_spare
 from qkdnet_core.physics.setups import setup_of
 from qkdnet_core.rounds.errors import NoSignal
 from qkdnet_core.rounds.quantum import MAX_TRAIN_CLICKS, MAX_TRAIN_PULSES
-from qkdnet_core.rounds.timing import REALTIME_TRAIN_SECONDS
 from qkdnet_core.settings.model import RoundSettings
 
 LEAST_GAIN = 1e-12  # clicks for each pulse, below which a link counts as dark
@@ -21,9 +20,9 @@ LEAST_GAIN = 1e-12  # clicks for each pulse, below which a link counts as dark
 
 class Transmission:
     def __init__(
-        self, link: RoundSettings, plan: Plan, link_seconds: float, short_trains: bool
+        self, link: RoundSettings, plan: Plan, link_seconds: float, longest_seconds: float
     ) -> None:
-        self._longest_seconds = REALTIME_TRAIN_SECONDS if short_trains else math.inf
+        self._longest_seconds = longest_seconds
         self._link, self._plan, self._started_at = link, plan, link_seconds
         self.clicks_needed = plan.clicks_needed
         self.pulses = self.clicks = 0

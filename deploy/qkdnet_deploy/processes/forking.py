@@ -15,6 +15,9 @@ from typing import BinaryIO, Self
 
 _PR_SET_CHILD_SUBREAPER = 36  # see prctl(2)
 _ANSWER_SECONDS = 120.0
+# Many nodes give way to the channel and the manager, which all of them need.
+_NODE, _NICENESS = "qkdnet_node", 10
+_STARTED_AT_ONCE, _LOOK_SECONDS, _MOST_LOOKS = 16, 0.01, 30
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,18 @@ class Forker:
 
     async def start(self, module: str, folder: Path) -> Child:
         async with self._turn:
-            await asyncio.sleep(0)  # a signal gets its turn between two of a large network's nodes
+            if is_one_of_many := len(self._statuses) >= _STARTED_AT_ONCE:
+                await _wait_for_a_core()
+            order = module, str(folder), _NICENESS if is_one_of_many and module == _NODE else 0
             try:
-                return self._fork(module, folder)
+                return self._fork(order)
             except OSError:  # the parent was killed, which its earlier children do not notice
                 self._stop_parent()
                 self._start_parent()
-                return self._fork(module, folder)
+            try:
+                return self._fork(order)
+            except OSError as error:
+                raise OSError(f"{module} cannot be started: {error.strerror or error}") from None
 
     def _start_parent(self) -> None:
         self._socket, parents = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -77,7 +85,7 @@ class Forker:
         self._parent.kill()
         self._parent.wait()
 
-    def _fork(self, module: str, folder: Path) -> Child:
+    def _fork(self, order: tuple[str, str, int]) -> Child:
         """It does not yield to the loop, so no child is reaped before it is known."""
         (stdin, lifeline), (output, stdout) = os.pipe(), os.pipe()
         with contextlib.ExitStack() as on_failure:
@@ -86,8 +94,7 @@ class Forker:
                 for end in ((lifeline, "wb"), (output, "rb"))
             ]
             try:
-                order = json.dumps([module, str(folder)]).encode()
-                socket.send_fds(self._socket, [order], [stdin, stdout])
+                socket.send_fds(self._socket, [json.dumps(order).encode()], [stdin, stdout])
             finally:
                 os.close(stdin)
                 os.close(stdout)
@@ -104,3 +111,15 @@ class Forker:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if status := self._statuses.pop(ended[0], None):
                     status.set_result(os.waitstatus_to_exitcode(ended[1]))
+
+
+async def _wait_for_a_core() -> None:
+    """If hundreds started together, their calls to each other would time out and be repeated."""
+    for _ in range(_MOST_LOOKS):
+        await asyncio.sleep(_LOOK_SECONDS)
+        if _runnable_threads() <= 2 * len(os.sched_getaffinity(0)) + 1:
+            return
+
+
+def _runnable_threads() -> int:
+    return int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0])

@@ -24,6 +24,7 @@ from qkdnet_deploy.user import User
 from qkdnet_service import interrupts
 from qkdnet_service.config import ServiceFolder, StateError
 from qkdnet_service.files import edition_of
+from qkdnet_service.heap import return_freed_memory
 from qkdnet_service.tasks import Work
 
 _LOOK_SECONDS = 0.5
@@ -112,6 +113,7 @@ async def _supervise(
         )
         file = layout.state / ENDPOINTS_FILE
         endpoints.save(file)
+        return_freed_memory()
         paragraphs = [
             "",
             welcome(network, endpoints, file, shows_token=user.is_watching),

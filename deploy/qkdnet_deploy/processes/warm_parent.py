@@ -15,11 +15,15 @@ import json
 import runpy
 import socket
 import sys
+import time
 
 from setproctitle import setproctitle
 
+import qkdnet_channel.app  # noqa: F401
 import qkdnet_node.starting  # noqa: F401
 from qkdnet_kernel.post_quantum import oqs
+from qkdnet_service.heap import return_freed_memory
+from qkdnet_service.web import create_app
 
 
 def fork_on_demand(supervisor: socket.socket) -> tuple[str, str]:
@@ -45,11 +49,17 @@ def fork_on_demand(supervisor: socket.socket) -> tuple[str, str]:
             os.dup2(pipe, standard)
         for pipe in pipes:
             os.close(pipe)
-        module, folder = json.loads(order)
+        module, folder, niceness = json.loads(order)
+        os.nice(niceness)
         return module, folder
 
 
+# Each of these loads more at its first use.
 oqs()
+create_app("warm").build_middleware_stack()
+time.strptime("2000", "%Y")
+"warm".encode("idna")
+return_freed_memory()
 gc.freeze()  # a collection would write to every object, and so copy its page
 module, folder = fork_on_demand(socket.socket(fileno=0))
 setproctitle(f"{module} {folder}")

@@ -323,6 +323,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn count_ones(packed: &[u8]) -> usize {
+        kernel::bits::count_ones(packed, cpu())
+    }
+
+    #[pyfunction]
     fn toeplitz(
         py: Python<'_>,
         key: &[u8],

@@ -169,6 +169,13 @@ pub fn ones(mut word: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+pub fn count_ones(bytes: &[u8], cpu: Cpu) -> usize {
+    cpu.run(
+        #[inline(always)]
+        || bytes.iter().map(|byte| byte.count_ones() as usize).sum(),
+    )
+}
+
 /// Bit number `bit` of each byte.
 pub fn plane(bytes: &[u8], bit: u8, cpu: Cpu) -> Bits {
     let (whole, rest) = bytes.as_chunks();

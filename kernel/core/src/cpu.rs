@@ -1,7 +1,15 @@
-//! Which instructions to use. Every choice gives the same bits.
+//! Which instructions to use, and how many threads. Every choice gives the same bits.
+
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+
+use crate::bits::ones;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Cpu(Level);
+pub struct Cpu {
+    level: Level,
+    threads: usize,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
@@ -11,39 +19,104 @@ enum Level {
     Vectors,
     /// VPCLMULQDQ as well.
     VectorProducts,
+    /// AVX-512 as well, as of Ice Lake and Zen 4.
+    WideVectors,
 }
 
-impl Cpu {
-    pub const PORTABLE: Self = Self(Level::Portable);
-
-    /// The fastest that this processor supports.
-    pub fn detect() -> Self {
+impl Level {
+    fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
         {
             use std::arch::is_x86_feature_detected as has;
             let has_bits = has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt");
             if has_bits && has!("avx2") && has!("pclmulqdq") {
-                let products = has!("vpclmulqdq");
-                return Self(if products { Level::VectorProducts } else { Level::Vectors });
+                let is_wide = has!("avx512bw") && has!("avx512vl") && has!("avx512vbmi2");
+                return match (has!("vpclmulqdq"), is_wide) {
+                    (true, true) => Self::WideVectors,
+                    (true, false) => Self::VectorProducts,
+                    _ => Self::Vectors,
+                };
             }
         }
-        Self::PORTABLE
+        Self::Portable
+    }
+}
+
+impl Cpu {
+    pub const PORTABLE: Self = Self { level: Level::Portable, threads: 1 };
+
+    /// The fastest that this processor supports, on all the cores that the process may use.
+    pub fn detect() -> Self {
+        static FOUND: LazyLock<Cpu> = LazyLock::new(|| Cpu {
+            level: Level::detect(),
+            threads: thread::available_parallelism().map_or(1, usize::from),
+        });
+        *FOUND
     }
 
     #[cfg(test)]
     pub fn all_supported() -> impl Iterator<Item = Self> {
-        let levels = [Level::Portable, Level::Vectors, Level::VectorProducts];
-        levels.into_iter().filter(|&level| level <= Self::detect().0).map(Self)
+        let levels = [Level::Portable, Level::Vectors, Level::VectorProducts, Level::WideVectors];
+        let all = levels.into_iter().zip([1, 5, 3, 2]);
+        all.filter(|&(level, _)| level <= Level::detect())
+            .map(|(level, threads)| Self { level, threads })
     }
 
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn has_vectors(self) -> bool {
-        self.0 >= Level::Vectors
+        self.level >= Level::Vectors
     }
 
     #[cfg(target_arch = "x86_64")]
     pub(crate) fn has_vector_products(self) -> bool {
-        self.0 == Level::VectorProducts
+        self.level >= Level::VectorProducts
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn has_wide_vectors(self) -> bool {
+        self.level >= Level::WideVectors
+    }
+
+    pub(crate) fn alone(self) -> Self {
+        Self { threads: 1, ..self }
+    }
+
+    /// The share of each of two tasks that run side by side. None if there is only one thread.
+    pub(crate) fn halved(self) -> Option<Self> {
+        (self.threads > 1).then_some(Self { threads: self.threads.div_ceil(2), ..self })
+    }
+
+    /// Does every task, on this thread and on helpers that end with the call. A task should take
+    /// a good part of a millisecond, to be worth a helper's start.
+    pub(crate) fn share<T>(
+        self,
+        tasks: impl ExactSizeIterator<Item = T> + Send,
+        work: impl Fn(T) + Sync,
+    ) {
+        let (threads, tasks) = (self.threads.min(tasks.len()), Mutex::new(tasks));
+        let take_turns = || std::iter::from_fn(|| tasks.lock().ok()?.next()).for_each(&work);
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // If the system has no thread to spare, the others do its share.
+                let _ = thread::Builder::new().spawn_scoped(scope, take_turns);
+            }
+            take_turns();
+        });
+    }
+
+    /// Like `run`, with one more copy for AVX-512. It is for the few loops that gain by that.
+    #[inline(always)]
+    pub(crate) fn run_widest<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        if self.has_wide_vectors() {
+            #[target_feature(enable = "avx512bw,avx512vl,avx512vbmi2,bmi1,bmi2,lzcnt,popcnt")]
+            fn with_wide_vectors<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: only `detect` gives this level, after finding these features.
+            return unsafe { with_wide_vectors(work) };
+        }
+        self.run(work)
     }
 
     /// Runs a copy of `work` that was compiled for these instructions, as far as it is inlined.
@@ -74,6 +147,38 @@ impl Cpu {
             mask &= mask - 1;
             selected | bit << place
         })
+    }
+
+    /// Copies the items that `mask` marks to the start of `kept`. It may overwrite the rest.
+    #[inline(always)]
+    pub(crate) fn keep(
+        self,
+        mask: u64,
+        items: (&[u64; 64], &[u8; 64]),
+        kept: (&mut [u64], &mut [u8]),
+    ) {
+        let (words, bytes) = (&mut kept.0[..64], &mut kept.1[..64]);
+        #[cfg(target_arch = "x86_64")]
+        if self.has_wide_vectors() {
+            use std::arch::x86_64::*;
+            // SAFETY: this level has these instructions, and each access lies within 64 items.
+            return unsafe {
+                let mut place = words.as_mut_ptr();
+                for (eight, mask) in items.0.as_chunks::<8>().0.iter().zip(mask.to_le_bytes()) {
+                    let eight = _mm512_loadu_epi64(eight.as_ptr().cast());
+                    _mm512_storeu_epi64(place.cast(), _mm512_maskz_compress_epi64(mask, eight));
+                    place = place.add(mask.count_ones() as usize);
+                }
+                let all = _mm512_loadu_epi8(items.1.as_ptr().cast());
+                _mm512_storeu_epi8(
+                    bytes.as_mut_ptr().cast(),
+                    _mm512_maskz_compress_epi8(mask, all),
+                );
+            };
+        }
+        for (count, place) in ones(mask).enumerate() {
+            (words[count % 64], bytes[count % 64]) = (items.0[place], items.1[place]);
+        }
     }
 
     /// Bit number `bit` of each byte.

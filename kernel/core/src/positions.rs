@@ -13,12 +13,32 @@ fn all_ones(width: usize) -> u64 {
     (1 << (8 * width)) - 1
 }
 
+#[inline(always)]
+fn little_endian(count: &[u8]) -> u64 {
+    count.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+}
+
 pub struct Encoder {
     /// Has room for a whole word after the bytes in use.
     bytes: Vec<u8>,
     used: usize,
     width: usize,
     next: u64,
+}
+
+/// The counts for a batch, if each fits the width. Unlike the general case this vectorises.
+#[inline(always)]
+fn write_small_counts<const WIDTH: usize>(next: u64, positions: &[u64], bytes: &mut [u8]) -> bool {
+    let (counts, mut overflow) = (bytes.as_chunks_mut::<WIDTH>().0, 0);
+    let mut write = |count: &mut [u8; WIDTH], step: u64| {
+        overflow |= step;
+        count.copy_from_slice(&(step - 1).to_le_bytes()[..WIDTH]);
+    };
+    write(&mut counts[0], positions[0] + 1 - next);
+    for ((count, later), earlier) in counts[1..].iter_mut().zip(&positions[1..]).zip(positions) {
+        write(count, later - earlier);
+    }
+    overflow <= all_ones(WIDTH)
 }
 
 impl Encoder {
@@ -42,6 +62,15 @@ impl Encoder {
             self.bytes.resize(self.used + width * most_counts + 4096, 0);
         }
         let (bytes, mut used, mut next) = (&mut self.bytes[..], self.used, self.next);
+        let is_written = match width {
+            1 => write_small_counts::<1>(next, positions, &mut bytes[used..]),
+            2 => write_small_counts::<2>(next, positions, &mut bytes[used..]),
+            _ => false,
+        };
+        if is_written {
+            (self.used, self.next) = (used + width * positions.len(), last + 1);
+            return;
+        }
         let mut write = |count: u64| {
             bytes[used..used + 8].copy_from_slice(&count.to_le_bytes());
             used += width;
@@ -58,6 +87,26 @@ impl Encoder {
         (self.used, self.next) = (used, next);
     }
 
+    /// Goes on with the positions of another of the same width, which counted from `start`.
+    pub fn append(&mut self, later: &Self, start: u64) {
+        let (mut counts, mut first) = (later.bytes[1..later.used].chunks(self.width), start);
+        while let Some(count) = counts.next().map(little_endian) {
+            first += count;
+            if count != all_ones(self.width) {
+                self.push(first);
+                self.bytes.truncate(self.used);
+                self.bytes.extend(&later.bytes[later.used - self.width * counts.len()..later.used]);
+                (self.used, self.next) = (self.bytes.len(), later.next);
+                return;
+            }
+        }
+    }
+
+    /// For positions from `start` on, which `append` can then add to earlier ones.
+    pub fn starting_at(self, start: u64) -> Self {
+        Self { next: start, ..self }
+    }
+
     /// No positions take no bytes.
     pub fn finish(mut self) -> Vec<u8> {
         self.bytes.truncate(if self.used > 1 { self.used } else { 0 });
@@ -68,7 +117,7 @@ impl Encoder {
 pub fn encode(positions: &[u64]) -> Vec<u8> {
     let span = positions.last().map_or(0.0, |&last| last as f64);
     let mut encoder = Encoder::for_mean_gap(span / positions.len() as f64);
-    encoder.extend(positions);
+    positions.chunks(BATCH).for_each(|batch| encoder.extend(batch));
     encoder.finish()
 }
 
@@ -114,8 +163,16 @@ impl<'a> Decoder<'a> {
             let counts;
             (counts, self.counts) =
                 self.counts.split_at(self.counts.len().min(width * (BATCH - found)));
-            for count in counts.chunks_exact(width) {
-                let skipped = count.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
+            // Nearly always, each count names a position.
+            if width == 1 && counts.iter().fold(0, |most, &count| count.max(most)) < u8::MAX {
+                for (position, &skipped) in batch[found..].iter_mut().zip(counts) {
+                    next += u64::from(skipped) + 1;
+                    *position = next - 1;
+                }
+                found += counts.len();
+                continue;
+            }
+            for skipped in counts.chunks_exact(width).map(little_endian) {
                 let is_position = skipped != all_ones(width);
                 // A few bytes are too few to overflow the sum within a batch.
                 let step = skipped + u64::from(is_position);
@@ -156,6 +213,24 @@ mod tests {
         let mut encoder = Encoder::for_mean_gap(1.0);
         encoder.extend(&positions);
         assert_eq!(decode(&encoder.finish(), 2001).unwrap(), positions);
+    }
+
+    #[test]
+    fn parts_join_to_the_whole() {
+        let mut random = Stream::new(&[7; 32]);
+        for gap in [1.0, 200.0, 1e5] {
+            let mut positions: Vec<u64> = (0..20).map(|_| random.random_range(0..9000)).collect();
+            positions.sort_unstable();
+            positions.dedup();
+            let mut whole = Encoder::for_mean_gap(gap);
+            for start in (0..9000).step_by(600) {
+                let mut part = Encoder::for_mean_gap(gap).starting_at(start);
+                let own = positions.iter().filter(|&at| (start..start + 600).contains(at));
+                own.for_each(|&position| part.push(position));
+                whole.append(&part, start);
+            }
+            assert_eq!(decode(&whole.finish(), 9000).unwrap(), positions);
+        }
     }
 
     #[test]

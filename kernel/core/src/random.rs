@@ -23,8 +23,10 @@ impl Cipher {
     /// Replaces each block by the function's value at the next counter.
     #[inline(always)]
     pub fn evaluate(&self, counters: impl Iterator<Item = u64>, blocks: &mut [Output]) {
-        for (block, counter) in blocks.iter_mut().zip(counters) {
-            *block = u128::from(counter).to_le_bytes();
+        // In halves, since a loop on numbers of 128 bits does not vectorise.
+        let halves = blocks.as_flattened_mut().as_chunks_mut().0.as_chunks_mut().0;
+        for ([low, high], counter) in halves.iter_mut().zip(counters) {
+            (*low, *high) = (counter.to_le_bytes(), [0; 8]);
         }
         self.0.encrypt_blocks(Block::cast_slice_from_core_mut(blocks));
     }
@@ -48,12 +50,18 @@ impl Stream {
         Self { cipher: Cipher::new(seed), counter, buffer: [[0; 16]; BATCH], used: 2 * BATCH }
     }
 
+    /// One of up to 2^16 stretches of this stream, for work that is done in parts.
+    pub fn for_part(mut self, part: u16) -> Self {
+        self.counter += u64::from(part) << 40;
+        self
+    }
+
     /// Fresh blocks, straight from the cipher.
     #[inline(always)]
     pub fn fill(&mut self, blocks: &mut [Output]) {
         let start = self.counter;
         self.counter += blocks.len() as u64;
-        self.cipher.evaluate(start..self.counter, blocks);
+        self.cipher.evaluate((0..blocks.len()).map(|index| start + index as u64), blocks);
     }
 
     #[inline(never)]

@@ -66,7 +66,7 @@ impl Sender {
         }
         let mut decoder = Decoder::new(slots, train.pulses())?;
         let (mut batch, mut room) = ([0; BATCH], Lookup::default());
-        cpu.run(
+        cpu.run_widest(
             #[inline(always)]
             || {
                 for start in (0..=key_basis.len()).step_by(BATCH) {

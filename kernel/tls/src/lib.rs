@@ -2,6 +2,7 @@
 
 mod config;
 mod hybrid;
+mod sealing;
 
 use pyo3::prelude::*;
 
@@ -22,6 +23,8 @@ mod _tls {
 
     #[pymodule_export]
     use super::TlsError;
+    #[pymodule_export]
+    use super::sealing::GcmSiv;
     use super::{config, failure, hybrid};
 
     type Bytes = Vec<u8>;

@@ -2,12 +2,13 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from qkdnet_kms.stores import IF_DAMAGED, VERSION_ROW, Damaged, StoreUnavailable
 from qkdnet_kms.stores.tally import read_tally, write_tally
@@ -19,6 +20,17 @@ T = TypeVar("T")
 _SCHEMA = """CREATE TABLE IF NOT EXISTS pool_rows (
     pool TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (pool, name));
 CREATE TABLE IF NOT EXISTS commits (only INTEGER PRIMARY KEY, count INTEGER NOT NULL)"""
+_STANDING = """SELECT (SELECT value FROM pool_rows WHERE pool = ? AND name = ?),
+    coalesce((SELECT count FROM commits), 0)"""
+# Each has its text, and what stands in that for every row.
+_READ = "SELECT name, value FROM pool_rows WHERE pool = ? AND name IN ({})", "?"
+_DELETE = "DELETE FROM pool_rows WHERE pool = ? AND name IN ({})", "?"
+_WRITE = (
+    """INSERT INTO pool_rows SELECT ?, * FROM (VALUES {}) WHERE true
+    ON CONFLICT (pool, name) DO UPDATE SET value = excluded.value""",
+    "(?, ?)",
+)
+_ROWS_A_STATEMENT = 64
 
 
 def delete_store(path: Path) -> None:
@@ -63,7 +75,11 @@ class SqliteStore:
         await asyncio.get_running_loop().run_in_executor(self._thread, replace)
 
     async def read(self, pool: str, names: Sequence[str]) -> list[bytes | None]:
-        return await self._transact("DEFERRED", lambda: [self._row(pool, name) for name in names])
+        def select() -> list[bytes | None]:
+            found = dict(self._for_rows(_READ, pool, [(name,) for name in names]))
+            return list(map(found.get, names))
+
+        return await self._transact("DEFERRED", select)
 
     async def names(self, pool: str) -> list[str]:
         def select() -> list[str]:
@@ -75,30 +91,19 @@ class SqliteStore:
     async def commit(
         self, pool: str, expected: bytes | None, version: bytes, rows: Mapping[str, bytes | None]
     ) -> bool:
-        def write() -> bool:
-            if (current := self._row(pool, VERSION_ROW)) != expected:
-                return current == version
-            changes = {**rows, VERSION_ROW: version}.items()
-            self._database.executemany(
-                "REPLACE INTO pool_rows VALUES (?, ?, ?)",
-                [(pool, name, value) for name, value in changes if value is not None],
-            )
-            self._database.executemany(
-                "DELETE FROM pool_rows WHERE pool = ? AND name = ?",
-                [(pool, name) for name, value in changes if value is None],
-            )
-            self._database.execute(
-                "INSERT INTO commits VALUES (1, 1) "
-                "ON CONFLICT (only) DO UPDATE SET count = count + 1"
-            )
-            return True
+        kept = [(name, value) for name, value in rows.items() if value is not None]
+        gone = [(name,) for name, value in rows.items() if value is None]
 
         def write_and_tally() -> bool:
-            if has_committed := write():
-                commits = self._commits()
-                self._database.commit()
-                write_tally(self._tally, commits)
-            return has_committed
+            current, commits = self._database.execute(_STANDING, (pool, VERSION_ROW)).fetchone()
+            if current != expected:
+                return bool(current == version)
+            self._for_rows(_WRITE, pool, [*kept, (VERSION_ROW, version)])
+            self._for_rows(_DELETE, pool, gone)
+            self._database.execute("REPLACE INTO commits VALUES (1, ?)", (commits + 1,))
+            self._database.commit()
+            write_tally(self._tally, commits + 1)
+            return True
 
         return await self._transact("IMMEDIATE", write_and_tally)
 
@@ -132,10 +137,20 @@ class SqliteStore:
         row = self._database.execute("SELECT count FROM commits").fetchone()
         return int(row[0]) if row else 0
 
-    def _row(self, pool: str, name: str) -> bytes | None:
-        query = "SELECT value FROM pool_rows WHERE pool = ? AND name = ?"
-        row = self._database.execute(query, (pool, name)).fetchone()
-        return row[0] if row else None
+    def _for_rows(
+        self, statement: tuple[str, str], pool: str, rows: Sequence[tuple[object, ...]]
+    ) -> list[Any]:
+        """Many at a time, since each step of SQLite's ends in a wait for Python's lock.
+
+        The last row is repeated up to a power of two, so that few statements are ever prepared.
+        """
+        (text, each), results = statement, list[Any]()
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            some = rows[start : start + _ROWS_A_STATEMENT]
+            count = 1 << (len(some) - 1).bit_length()
+            values = itertools.chain([pool], *some, *[some[-1]] * (count - len(some)))
+            results += self._database.execute(text.format(",".join([each] * count)), [*values])
+        return results
 
     async def _transact(self, locking: str, work: Callable[[], T]) -> T:
         def transact() -> T:

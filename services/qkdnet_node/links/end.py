@@ -1,6 +1,7 @@
 """What a node has for one of its links, whichever end it is."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 from qkdnet_core.auth.catalog import WEGMAN_CARTER
@@ -51,6 +52,7 @@ class LinkEnd:
     directory: Directory
     channel: Client
     runtime: Runtime
+    train_seconds: float
     _met: bytes = b""
 
     @property
@@ -88,7 +90,7 @@ class LinkEnd:
             runtime.monotonic,
             runtime.cpu_time,
             link_seconds,
-            short_trains,
+            self.train_seconds if short_trains else math.inf,
         )
 
     async def round_keys(self, method: str, reserve_start: int | None = None) -> RoundKeys:

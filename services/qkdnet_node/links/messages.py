@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from qkdnet_core.wire import Count
+from qkdnet_node.sessions import Spared
 
 # Enough for a handshake or an opener with the largest signature, SPHINCS+-256f's 49,856 bytes.
 SESSION_MESSAGE_LIMIT = 64 << 10
@@ -27,7 +28,7 @@ class OpenRound(msgspec.Struct, tag="open"):
     settings: str
     reserve_start: Count
     frame: bytes
-    sparing: str | None = None
+    sparing: Spared = ()
 
 
 class Collect(msgspec.Struct, tag="collect"):
@@ -38,7 +39,7 @@ class Collect(msgspec.Struct, tag="collect"):
     seed: bytes
     check: bytes
     tag: bytes = b""
-    sparing: None = None
+    sparing: tuple[()] = ()
 
 
 class Collected(msgspec.Struct):

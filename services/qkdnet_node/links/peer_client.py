@@ -17,7 +17,7 @@ from qkdnet_node.links import messages as pm
 from qkdnet_node.links.end import LinkEnd
 from qkdnet_node.links.shifting import lead_shift
 from qkdnet_node.links.traffic import Traffic
-from qkdnet_node.sessions import Leader, SessionRefused
+from qkdnet_node.sessions import Leader, SessionRefused, Spared
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.runtime import Client, Reply
 
@@ -34,7 +34,7 @@ class PeerClient:
         self._last_sealed_time = ReceiversTime()
         self.delay_seconds = 0.0  # all that it has waited on `classical_delay_ms`
 
-    async def sync(self, sparing: str | None = None) -> None:
+    async def sync(self, sparing: Spared = ()) -> None:
         """Brings the two pools into step, and lets their halves follow the traffic.
 
         It also checks that both ends have the same settings.

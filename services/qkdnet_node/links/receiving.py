@@ -1,4 +1,4 @@
-"""The receiving end of a link: it answers the sender, and holds at most two rounds."""
+"""The receiving end of a link: it answers the sender, and holds at most three rounds."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -111,7 +111,7 @@ class ReceivingLink:
         message = decode(payload, Sync | Shift | (pm.Collect if self._collect else pm.OpenRound))
         async with self._using_pool:
             # The sender has moved on from the others, and a late message must not deposit.
-            self._rounds = {i: round_ for i, round_ in self._rounds.items() if i == message.sparing}
+            self._rounds = {i: round_ for i, round_ in self._rounds.items() if i in message.sparing}
             self._why_round_ended = "no such round is running"
             if isinstance(message, Sync):
                 synced = await self._follower.agree(session, message, self._end.link.digest)

@@ -24,7 +24,7 @@ from qkdnet_core.rounds.errors import (
 )
 from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_core.rounds.sender import unrun_record
-from qkdnet_core.rounds.timing import can_overlap
+from qkdnet_core.rounds.timing import rounds_at_once
 from qkdnet_core.settings.model import Link
 from qkdnet_core.settings.model.usable import reserve_bytes_needed
 from qkdnet_kms.errors import OutOfStep
@@ -57,7 +57,7 @@ class SendingLink:
         self._turn = asyncio.Lock()
         self._changed = asyncio.Event()
         self._round: SendingRound | None = None
-        self._next_round: SendingRound | None = None  # begun before its turn
+        self._later_rounds: list[SendingRound] = []  # begun before their turn
         self._plan: Plan | None = None
         self._status = LinkStatus(end.link.id)
 
@@ -79,7 +79,7 @@ class SendingLink:
                     )
                     pause = _IDLE_SECONDS
             if pause:
-                self._drop_next_round()
+                self._drop_later_rounds()
                 self._laser.switch_off()
                 await wait_for_event(self._changed, pause)
 
@@ -90,7 +90,7 @@ class SendingLink:
             self._peer.leader.forget_session()
         self._clock.change(link, self._now())
         self._laser = self._laser.for_changed(link)
-        self._drop_next_round()
+        self._drop_later_rounds()
         self._status.on(Event.SETTINGS_CHANGED)
         self._interrupt("the link's settings changed")
         self._changed.set()
@@ -108,7 +108,7 @@ class SendingLink:
                 await held.enter_async_context(self._turn)
             finally:
                 impatience.cancel()
-            self._drop_next_round()
+            self._drop_later_rounds()
             self._laser.switch_off()
             try:
                 record = await self._run_exchange(request)
@@ -148,8 +148,8 @@ class SendingLink:
     async def _take_turn(self) -> float:
         """Returns how long to pause afterwards."""
         link = self._end.link
-        if self._next_round:
-            plan, why_no_key = self._next_round.plan, None
+        if self._later_rounds:
+            plan, why_no_key = self._later_rounds[0].plan, None
         else:
             plan, why_no_key = await asyncio.to_thread(
                 next_plan, link, self._clock.seconds(self._now())
@@ -163,7 +163,7 @@ class SendingLink:
         if isinstance(keys, RoundAborted):
             is_dry = isinstance(keys, OutOfPads)
             self._status.on(Event.RESERVE_DRY if is_dry else Event.PEER_UNREACHABLE, str(keys))
-            return _RETRY_SECONDS
+            return self._end.train_seconds / 2
         if link.pace == "manual":
             self._status.on(Event.AWAITING_ORDER)
             return _IDLE_SECONDS
@@ -172,9 +172,9 @@ class SendingLink:
             return _IDLE_SECONDS
         self._status.on(Event.ROUND_STARTED)
 
-        round_, self._next_round = self._next_round, None
-        round_ = round_ or self._new_round(plan, keys, level=True)
-        record = await self._run(round_, functools.partial(self._begin_next_round, round_))
+        later = self._later_rounds
+        round_ = later.pop(0) if later else self._new_round(plan, keys, level=True)
+        record = await self._run(round_, functools.partial(self._begin_later_rounds, round_))
         self._publish(record)
         self._peer.traffic.count_round(record.net_bits)
         if link is not self._end.link:
@@ -182,24 +182,29 @@ class SendingLink:
         self._status.on_round(record)
         return 0.0 if record.outcome == "key" else _RETRY_SECONDS
 
-    async def _begin_next_round(self, current: SendingRound) -> None:
-        """Its light goes while the current block is distilled, if the link needs the time."""
+    async def _begin_later_rounds(self, current: SendingRound) -> None:
+        """Their light goes while the current block is distilled, if the link needs the time."""
         link = self._end.link
-        is_pressed = link.pace == "max" or self._laser.has_slipped
-        if not is_pressed or self._status.state != "running" or not can_overlap(link):
-            return
-        seconds = self._clock.seconds(self._now(), current.light_seconds)
-        plan, why_no_key = await asyncio.to_thread(next_plan, link, seconds)
-        if link is current.link is self._end.link and not why_no_key:
+        while len(running := [current, *self._later_rounds]) < rounds_at_once(link):
+            if not await current.outlasts_light_of(running[-1]):
+                return
+            is_pressed = link.pace == "max" or self._laser.has_slipped
+            if not is_pressed or self._status.state != "running":
+                return
+            seconds = self._clock.seconds(self._now(), sum(each.light_seconds for each in running))
+            plan, why_no_key = await asyncio.to_thread(next_plan, link, seconds)
             keys = await self._end.round_keys(link.auth)
-            self._next_round = self._new_round(plan, keys, level=True, seconds=seconds)
-            self._next_round.begin_behind(current)
+            if why_no_key or not link is current.link is self._end.link:
+                return
+            self._later_rounds.append(
+                later := self._new_round(plan, keys, level=True, seconds=seconds)
+            )
+            later.begin_behind(tuple(each.id for each in running))
 
-    def _drop_next_round(self) -> None:
-        """It leaves no record, since it never had its turn."""
-        if self._next_round:
-            self._next_round.interrupt("it was dropped")
-        self._next_round = None
+    def _drop_later_rounds(self) -> None:
+        """They leave no record, since they never had their turn."""
+        while self._later_rounds:
+            self._later_rounds.pop().interrupt("it was dropped")
 
     async def _run_exchange(self, request: RoundOrder) -> RoundRecord:
         link = self._end.link
@@ -274,16 +279,16 @@ class SendingLink:
         )
 
     async def _run(
-        self, round_: SendingRound, once_light_ends: Callable[[], Awaitable[None]] | None = None
+        self, round_: SendingRound, meanwhile: Callable[[], Awaitable[None]] | None = None
     ) -> RoundRecord:
         self._round = round_
         try:
-            return await round_.run(once_light_ends)
+            return await round_.run(meanwhile)
         finally:
             self._round = None
 
     async def _sync(self) -> None:
-        await self._peer.sync(self._next_round.id if self._next_round else None)
+        await self._peer.sync(tuple(later.id for later in self._later_rounds))
 
     def _publish(self, record: RoundRecord) -> None:
         self._outbox.add(record)

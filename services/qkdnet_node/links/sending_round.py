@@ -20,6 +20,7 @@ from qkdnet_node.links.end import LinkEnd, RoundKeys
 from qkdnet_node.links.laser import Laser
 from qkdnet_node.links.messages import OpenRound, train_path
 from qkdnet_node.links.peer_client import PeerClient
+from qkdnet_node.sessions import Spared
 from qkdnet_service.compute import compute
 from qkdnet_service.control import Progress
 from qkdnet_service.errors import CallFailed
@@ -65,24 +66,26 @@ class SendingRound:
     def light_seconds(self) -> float:
         return self._sender.transmission.pulses / self._context.link.device.pulse_rate_hz
 
-    def begin_behind(self, earlier: "SendingRound") -> None:
-        """Starts while an earlier round is distilled. It comes near no pool until `run`."""
-        self._conversation = asyncio.create_task(self._converse(earlier.id))
+    def begin_behind(self, earlier: Spared) -> None:
+        """Starts while earlier rounds are distilled. It comes near no pool until `run`."""
+        self._conversation = asyncio.create_task(self._converse(earlier))
         # If it is dropped, nobody else will hear how it ended.
         self._conversation.add_done_callback(lambda task: task.cancelled() or task.exception())
 
-    async def run(
-        self, once_light_ends: Callable[[], Awaitable[None]] | None = None
-    ) -> RoundRecord:
-        conversation = self._conversation or asyncio.create_task(self._converse(None))
+    async def outlasts_light_of(self, other: "SendingRound") -> bool:
+        """Waits for the end of that round's light, or of this round's messages."""
+        assert self._conversation
+        either = (self._conversation, other._light_ended)  # noqa: SLF001
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        return not self._conversation.done()
+
+    async def run(self, meanwhile: Callable[[], Awaitable[None]] | None = None) -> RoundRecord:
+        conversation = self._conversation or asyncio.create_task(self._converse(()))
         self._conversation = conversation
         self._has_turn.set()
         try:
-            if once_light_ends:
-                either = (conversation, self._light_ended)
-                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-                if not conversation.done():
-                    await once_light_ends()
+            if meanwhile:
+                await meanwhile()
             await conversation
             stored_bytes = 0
             if key := self._sender.key:
@@ -129,7 +132,7 @@ class SendingRound:
             reconciled_share=self._sender.reconciled_share,
         )
 
-    async def _converse(self, earlier_round: str | None) -> None:
+    async def _converse(self, earlier: Spared) -> None:
         """Gives the state machine whatever it waits for, until it is done."""
         step, wire = self._sender.step, FaultyWire(self.link, self._runtime.randomness)
         awaited: bytes | None = None
@@ -141,7 +144,7 @@ class SendingRound:
                     await self._keys.record_spending()
                     if train:
                         await self._emit(train)
-                    awaited = wire.carry(await self._exchange(wire.carry(frame), earlier_round))
+                    awaited = wire.carry(await self._exchange(wire.carry(frame), earlier))
                 case OwnOutcomes():
                     path = (*train_path(self.link.id, self.id, self._trains - 1), "outcomes")
                     awaited = (await self._end.channel.call("POST", path)).content
@@ -152,14 +155,14 @@ class SendingRound:
                 case SettledPool():
                     await self._has_turn.wait()
 
-    async def _exchange(self, frame: bytes, earlier_round: str | None) -> bytes:
+    async def _exchange(self, frame: bytes, earlier: Spared) -> bytes:
         if self._is_open:
             limit, patience = size_limit(self.plan), 30 + self.plan.block_bits / 500_000
             reply, his_time = await self._peer.exchange(self.id, frame, limit, patience)
         else:
             method, pads = self._context.authenticator.method, self._keys.pads
             start = pads.start if pads else 0
-            opening = OpenRound(self.id, method, self.link.digest, start, frame, earlier_round)
+            opening = OpenRound(self.id, method, self.link.digest, start, frame, earlier)
             reply, his_time = await self._peer.open_round(opening)
             self._is_open = True
         self._sender.count_receivers(his_time)

@@ -15,7 +15,7 @@ from qkdnet_core.wire import decode
 from qkdnet_kms.errors import NotYours, OutOfStep, Shortage, UnknownKey
 from qkdnet_kms.key_id import MOST_KEY_BYTES, ServedKey
 from qkdnet_kms.pool import Pool
-from qkdnet_node.sessions import Leader, Transport
+from qkdnet_node.sessions import Leader, Spared, Transport
 
 _MOST_KEYS = 512
 MOST_SHIFT_BYTES = _MOST_KEYS * MOST_KEY_BYTES
@@ -33,7 +33,7 @@ class Shift(msgspec.Struct, tag="shift"):
     size: Annotated[int, msgspec.Meta(ge=LEAST_SHIFT_BYTES, le=MOST_SHIFT_BYTES)]
     key_ids: _KeyIds
     tag: bytes
-    sparing: str | None = None
+    sparing: Spared = ()
 
 
 class Shifted(msgspec.Struct):
@@ -44,7 +44,7 @@ class Shifted(msgspec.Struct):
 
 
 async def lead_shift(
-    pool: Pool, leader: Leader, transport: Transport, to_sender: int, sparing: str | None
+    pool: Pool, leader: Leader, transport: Transport, to_sender: int, sparing: Spared
 ) -> int:
     """Straight after a sync, and another must confirm it. A negative amount goes to the receiver.
 

@@ -21,11 +21,14 @@ from qkdnet_service.runtime import Runtime
 from qkdnet_service.tasks import NamedTasks
 from qkdnet_service.waiting import wait_for_event
 
-_ANSWER_SECONDS = 4.0
 _BATCHING_SECONDS = 0.1
-_RETRY_SECONDS = 0.5
-_LOOK_SECONDS = 0.5
-_SECONDS_BETWEEN_STOCK_ADVERTS = 2.0
+_NODES_OF_A_SMALL_NETWORK = 64
+# Every node checks every advert, so the work grows as the square of the nodes, and a large network
+# is slower. Each of these has its seconds, and those for every node beyond a small network's.
+_ANSWER = 4.0, 0.05
+_AFTER_NEWS, _RETRY, _LOOK = (_BATCHING_SECONDS, 0.015), (0.5, 0.02), (0.5, 0.015)
+_HEARTBEAT_A_NODE = 0.04
+_BEFORE_NEWS_OF_STOCK, _BEFORE_NEWS_OF_A_LINK = (2.0, 0.5), (0.0, 0.04)
 
 Document = tuple[str, str]  # its kind, and whose it is
 
@@ -64,7 +67,7 @@ class Gossip:
             group.create_task(self._informing.run())
             while True:
                 is_current = self._advertise()
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(self._seconds(*_LOOK))
                 if is_current:
                     await self.until_stirred()
 
@@ -97,6 +100,10 @@ class Gossip:
                 contact.has[document] = max(serial, contact.has.get(document, 0))
         if documents:
             self._spread()
+
+    def _seconds(self, least: float, for_each_node: float) -> float:
+        further_nodes = max(0, self._directory.node_count - _NODES_OF_A_SMALL_NETWORK)
+        return least + for_each_node * further_nodes
 
     def _take_revocations(self, signed: bytes) -> tuple[Document, int]:
         self._directory.adopt(signed)
@@ -134,9 +141,9 @@ class Gossip:
         }
         last = self.topology.adverts.get(self._name)
         if last and last.incarnation == self.incarnation:
-            too_soon = self._now() - self._advertised_at < _SECONDS_BETWEEN_STOCK_ADVERTS
             is_minor = _but_for_stock(reaches) == _but_for_stock(last.neighbours)
-            if reaches == last.neighbours or (is_minor and too_soon):
+            pause = self._seconds(*_BEFORE_NEWS_OF_STOCK if is_minor else _BEFORE_NEWS_OF_A_LINK)
+            if reaches == last.neighbours or self._now() - self._advertised_at < pause:
                 return reaches == last.neighbours
         serial = max(int(1e9 * self._runtime.time_of_day()), last.serial + 1 if last else 0)
         advert = Advert(self._name, serial, self.incarnation, reaches)
@@ -156,13 +163,14 @@ class Gossip:
     async def _keep_informed(self, neighbour: Neighbour) -> None:
         contact = self._contacts[neighbour.name]
         # One end is the more patient, so that the other's heartbeat serves both.
-        patience = self.heartbeat_seconds * (1.0 if self._name < neighbour.name else 1.5)
+        beat = self._seconds(self.heartbeat_seconds, _HEARTBEAT_A_NODE)
+        patience = beat * (1.0 if self._name < neighbour.name else 1.5)
         while True:
             contact.wake.clear()
             news, serials = self._news_for(contact)
             if serials or not contact.answers or self._now() >= contact.heard_at + patience:
                 await self._tell(neighbour, news, serials)
-                await asyncio.sleep(_BATCHING_SECONDS if contact.answers else _RETRY_SECONDS)
+                await asyncio.sleep(self._seconds(*_AFTER_NEWS if contact.answers else _RETRY))
                 continue
             await wait_for_event(contact.wake, contact.heard_at + patience - self._now())
             if contact.wake.is_set():
@@ -171,13 +179,18 @@ class Gossip:
     def _news_for(self, contact: _Contact) -> tuple[News, dict[Document, int]]:
         if not contact.answers:
             return News(self.incarnation), {}
-        directory = self._directory
-        held = {
-            ("revocations", ""): directory.revocations.serial,
-            **{("certificate", name): member.serial for name, member in directory.members.items()},
-            **{("advert", name): advert.serial for name, advert in self.topology.adverts.items()},
+        directory, has = self._directory, contact.has.get
+        kinds: dict[str, Mapping[str, Revocations | Membership | Advert]] = {
+            "revocations": {"": directory.revocations},
+            "certificate": directory.members,
+            "advert": self.topology.adverts,
         }
-        new = {key: serial for key, serial in held.items() if serial > contact.has.get(key, 0)}
+        new = {
+            (kind, name): document.serial
+            for kind, documents in kinds.items()
+            for name, document in documents.items()
+            if document.serial > has((kind, name), 0)
+        }
         return News(
             self.incarnation,
             directory.signed_revocations if ("revocations", "") in new else None,
@@ -191,7 +204,8 @@ class Gossip:
         try:
             if self._directory.is_revoked(neighbour.name):
                 raise CallFailed(f"node '{neighbour.name}' is revoked")
-            reply = await neighbour.post("news", msgspec.msgpack.encode(news), _ANSWER_SECONDS)
+            said = msgspec.msgpack.encode(news)
+            reply = await neighbour.post("news", said, self._seconds(*_ANSWER))
         except CallFailed as failure:
             if contact.answers:
                 logging.info("no route through %s: %s", neighbour.name, failure)

@@ -10,7 +10,7 @@ from cachetools import FIFOCache
 from qkdnet_core.errors import CodedError
 from qkdnet_kms.errors import Backlog, OverQuota, Shortage, TooLarge
 from qkdnet_kms.kme import Kme
-from qkdnet_kms.metrics import KEYS_SERVED
+from qkdnet_kms.metrics import keys_served
 from qkdnet_node.mesh.post import Post, Refused
 from qkdnet_node.parcels.courier import Courier
 from qkdnet_node.streams import qos
@@ -92,7 +92,7 @@ class Streams:
         counts = self._kme.counts[end.sae]
         counts.keys_issued += end.is_master
         counts.keys_fetched += not end.is_master
-        KEYS_SERVED.labels(node, "get_key").inc()
+        keys_served(node, "get_key").inc()
         return chunk
 
     async def close(self, end: End) -> None:

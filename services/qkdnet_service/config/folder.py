@@ -12,7 +12,7 @@ from typing import Any
 from qkdnet_core.settings.fields import slug
 from qkdnet_core.settings.model import Link
 from qkdnet_service.config.stored import PROVISION_AGAIN, StateError, StoredFile
-from qkdnet_service.files import write_private
+from qkdnet_service.files import edition_of, write_private
 
 
 class _LinksFile(StoredFile):
@@ -91,8 +91,12 @@ class ServiceFolder:
 
     def provisioning_digest(self) -> str:
         """Of a node's settings and certificates, so that it can show which it has taken up."""
-        files = (self.config, self.enrolment, self.certificate)
-        return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:32]
+        files = self._provisioned_files
+        return _digest(files, tuple(map(edition_of, files)))
+
+    @functools.cached_property
+    def _provisioned_files(self) -> tuple[Path, ...]:
+        return self.config, self.enrolment, self.certificate
 
     def request_reset(self) -> None:
         write_private(self.reset_request, os.urandom(8).hex())
@@ -109,6 +113,11 @@ class ServiceFolder:
     def save_links(self, links: Iterable[Link]) -> None:
         chosen = [link.model_dump(mode="json", exclude_unset=True) for link in links]
         _LinksFile(links=chosen).save(self.links)
+
+
+@functools.lru_cache(maxsize=1)  # a node asks each second
+def _digest(files: tuple[Path, ...], _editions: object) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:32]
 
 
 class _DemonstrationFolder(ServiceFolder):

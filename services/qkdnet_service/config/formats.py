@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
+from qkdnet_core.rounds.timing import REALTIME_TRAIN_SECONDS
 from qkdnet_core.settings.model import KmeSettings, Position, Relay
 from qkdnet_service.config.stored import StoredFile
 from qkdnet_service.tls.identity import CHANNEL
@@ -117,12 +118,15 @@ class NodeConfig(ServiceConfig):
     skip_psk_port: int | None = None
     devices: dict[str, DeviceConfig] = Field(default_factory=dict)  # by link
     gateways: dict[str, GatewayConfig] = Field(default_factory=dict)
+    train_seconds: float = REALTIME_TRAIN_SECONDS  # a link keeps the one that it started with
     rewirings: int = 0  # changes after which relayed stock must not pass for real devices' key
 
     @property
     def fixed_at_start(self) -> dict[str, Any]:
         """A node takes up any other change while it runs."""
-        return self.model_dump(exclude={"homes", "quota_bps", "peers", "kme", "kme_ids"})
+        return self.model_dump(
+            exclude={"homes", "quota_bps", "peers", "kme", "kme_ids", "train_seconds"}
+        )
 
     @property
     def own_saes(self) -> list[str]:

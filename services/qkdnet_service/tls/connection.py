@@ -21,6 +21,7 @@ from qkdnet_service.tls.gates import Handshake
 _HANDSHAKE_SECONDS = 60.0
 _CLOSING_SECONDS = 30.0
 _MOST_RECORD_BYTES = 1 << 14
+_PIECE_BYTES = 8 * _MOST_RECORD_BYTES
 _SPEAK_TLS = (
     b"HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n"
     + json.dumps({"message": PLAIN_HTTP}).encode()
@@ -96,8 +97,10 @@ class TlsConnection(asyncio.Protocol):
 
     def writelines(self, parts: Iterable[bytes]) -> None:
         if not self._is_closing and (data := b"".join(parts)):
-            self._tls.write(data)
-            self._flush()
+            # In pieces, since the buffer behind it never shrinks.
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._tls.write(memoryview(data)[start : start + _PIECE_BYTES])
+                self._flush()
 
     def close(self) -> None:
         """It reads on until the client ends too, since a reset could overtake the last answer."""

@@ -54,6 +54,10 @@ class _App(FastAPI):
             if found := pattern.match(scope["path"]):
                 scope["app"], scope["path_params"] = self, found.groupdict()
                 response = await self._answer(endpoint, Request(scope, receive))
+                at_once = getattr(scope["state"].get("connection"), "answer_at_once", None)
+                is_plain = type(response) is Response and response.status_code == 200
+                if at_once and is_plain and at_once(scope, response.raw_headers, response.body):
+                    return None
                 return await response(scope, receive, send)
         return await super().__call__(scope, receive, send)
 

@@ -27,7 +27,7 @@ class CoherentDetection:
         return float(eta > 0)
 
     def effort(self, link: Hardware, plan: Plan, eta: float) -> float:
-        return 2.0
+        return 4.0
 
 
 def detector_of(link: Hardware) -> CoherentDetector:

@@ -45,7 +45,8 @@ class Station:
     def effort(self, link: Hardware, plan: Plan, eta: float) -> float:
         gains = list(_gains(link, plan, eta))
         highest = max(gain for _, gain in gains)
-        return max(sum(share * gain for share, gain in gains), highest / _CANDIDATES_A_CLICK)
+        clicks = max(sum(share * gain for share, gain in gains), highest / _CANDIDATES_A_CLICK)
+        return 2 * clicks  # each one takes both ends' settings
 
 
 def _gains(link: Hardware, plan: Plan, eta: float) -> Iterator[tuple[float, float]]:

@@ -35,12 +35,16 @@ impl Responder {
                 let shuffled = shuffle::apply(&sources, &self.key, self.cpu);
                 self.running_parities.push(shuffled.into_running_parity());
             }
-            for &question in questions {
-                while question >= (pass as u64 + 1) * bits as u64 {
-                    pass += 1;
+            for questions in questions.chunks(64) {
+                let mut word = 0;
+                for (index, &question) in questions.iter().enumerate() {
+                    while question >= (pass as u64 + 1) * bits as u64 {
+                        pass += 1;
+                    }
+                    let place = question - pass as u64 * bits as u64;
+                    word |= u64::from(self.running_parities[pass].get(place as usize)) << index;
                 }
-                let place = question - pass as u64 * bits as u64;
-                answers.push(self.running_parities[pass].get(place as usize));
+                answers.push_word(word, questions.len() as u32);
             }
         }
         self.disclosed += answers.written();

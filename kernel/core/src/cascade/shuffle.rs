@@ -49,38 +49,43 @@ type Tile = [[u64; TILE_WORDS]; 64];
 /// All frames take the same shuffle. So once 64 of them are transposed, each word holds one bit of
 /// every frame, and whole words move.
 pub fn apply(sources: &[u16], key: &Bits, cpu: Cpu) -> Bits {
-    let frame_words = sources.len() / 64;
     let mut shuffled = vec![0; key.words().len()];
-    let mut tiles: Vec<Tile> = vec![[[0; TILE_WORDS]; 64]; frame_words.div_ceil(TILE_WORDS)];
-    let columns = |tile: usize| TILE_WORDS * tile..frame_words.min(TILE_WORDS * (tile + 1));
-    let groups = key.words().chunks(64 * frame_words).zip(shuffled.chunks_mut(64 * frame_words));
-    cpu.run(
-        #[inline(always)]
-        || {
-            for (group, shuffled) in groups {
-                for (number, tile) in tiles.iter_mut().enumerate() {
-                    for (row, frame) in tile.iter_mut().zip(group.chunks_exact(frame_words)) {
-                        copy(&frame[columns(number)], row);
-                    }
-                    transpose(tile);
-                }
-                let mut tile: Tile = [[0; TILE_WORDS]; 64];
-                for (number, sources) in sources.chunks(64 * TILE_WORDS).enumerate() {
-                    for (column, sources) in sources.as_chunks::<64>().0.iter().enumerate() {
-                        for (row, &from) in tile.iter_mut().zip(sources) {
-                            let (word, bit) = (usize::from(from / 64), usize::from(from % 64));
-                            row[column] = tiles[word / TILE_WORDS][bit][word % TILE_WORDS];
-                        }
-                    }
-                    transpose(&mut tile);
-                    for (row, frame) in tile.iter().zip(shuffled.chunks_exact_mut(frame_words)) {
-                        copy(row, &mut frame[columns(number)]);
-                    }
-                }
-            }
-        },
-    );
+    let groups = key.words().chunks(sources.len()).zip(shuffled.chunks_mut(sources.len()));
+    cpu.share(groups, |(group, shuffled)| {
+        cpu.run_widest(
+            #[inline(always)]
+            || apply_to_group(sources, group, shuffled),
+        )
+    });
     Bits::from_words(shuffled, key.len())
+}
+
+/// Of up to 64 frames.
+#[inline(always)]
+fn apply_to_group(sources: &[u16], group: &[u64], shuffled: &mut [u64]) {
+    let frame_words = sources.len() / 64;
+    let columns = |tile: usize| TILE_WORDS * tile..frame_words.min(TILE_WORDS * (tile + 1));
+    let mut tiles: Vec<Tile> = Vec::with_capacity(frame_words.div_ceil(TILE_WORDS));
+    let mut tile: Tile = [[0; TILE_WORDS]; 64];
+    for number in 0..frame_words.div_ceil(TILE_WORDS) {
+        for (row, frame) in tile.iter_mut().zip(group.chunks_exact(frame_words)) {
+            copy(&frame[columns(number)], row);
+        }
+        transpose(&mut tile);
+        tiles.push(tile);
+    }
+    for (number, sources) in sources.chunks(64 * TILE_WORDS).enumerate() {
+        for (column, sources) in sources.as_chunks::<64>().0.iter().enumerate() {
+            for (row, &from) in tile.iter_mut().zip(sources) {
+                let (word, bit) = (usize::from(from / 64), usize::from(from % 64));
+                row[column] = tiles[word / TILE_WORDS][bit][word % TILE_WORDS];
+            }
+        }
+        transpose(&mut tile);
+        for (row, frame) in tile.iter().zip(shuffled.chunks_exact_mut(frame_words)) {
+            copy(row, &mut frame[columns(number)]);
+        }
+    }
 }
 
 /// As much as both have. A whole row needs no loop.

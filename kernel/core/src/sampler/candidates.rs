@@ -1,52 +1,131 @@
 //! Slots that are each chosen independently with one probability, so their gaps are geometric.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2};
+use std::ops::Range;
 
-use crate::random::{BATCH, Output, Stream};
+use rand::RngCore;
+
+use crate::random::{BATCH, Output, Stream, threshold};
 
 const LONGEST_GAP: f64 = (1u64 << 62) as f64;
+/// Below this, too many gaps would be beyond the table.
+const LEAST_TABLED_PROBABILITY: f64 = 0.02;
+const LATER_BITS: u32 = 63 - 16;
 
-pub struct Candidates {
-    slots_per_unit: f64,
-    next: u64,
-    pulses: u64,
-    random: Stream,
-    draws: [Output; BATCH / 2],
-    gaps: [f64; BATCH],
+/// How draws become gaps.
+pub enum Gaps {
+    Tabled(GapTable),
+    /// By inversion, with so many slots for each unit of an exponential.
+    Logarithmic(f64),
+    Endless,
 }
 
-impl Candidates {
-    pub fn new(probability: f64, pulses: u64, random: Stream) -> Self {
-        Self {
-            slots_per_unit: -1.0 / (-probability).ln_1p(),
-            next: 0,
-            pulses: if probability > 0.0 { pulses } else { 0 },
-            random,
-            draws: [[0; 16]; BATCH / 2],
-            gaps: [0.0; BATCH],
+impl Gaps {
+    pub fn new(probability: f64) -> Self {
+        match probability {
+            LEAST_TABLED_PROBABILITY.. => Self::Tabled(GapTable::new(probability)),
+            f64::MIN_POSITIVE.. => Self::Logarithmic(-1.0 / (-probability).ln_1p()),
+            _ => Self::Endless,
         }
+    }
+}
+
+/// The first 16 bits of a draw nearly always settle the gap, so the rest is drawn only if needed.
+pub struct GapTable {
+    /// A draw below entry `k` skips more than `k` slots.
+    bounds: Box<[u64; 255]>,
+    /// One more than the slots skipped, or 0 if these bits do not settle it.
+    steps: Box<[u8; 1 << 16]>,
+}
+
+impl GapTable {
+    fn new(probability: f64) -> Self {
+        let mut survival = 1.0;
+        let bounds = std::array::from_fn(|_| {
+            survival *= 1.0 - probability;
+            threshold(survival)
+        });
+        let (mut steps, mut end) = (Box::new([0; 1 << 16]), 1 << 16);
+        for (step, bound) in (1..=u8::MAX).zip(bounds) {
+            steps[end.min(bound.div_ceil(1 << LATER_BITS) as usize)..end].fill(step);
+            end = (bound >> LATER_BITS) as usize;
+        }
+        Self { bounds: Box::new(bounds), steps }
+    }
+
+    #[cold]
+    fn decide(&self, first_bits: u16, random: &mut Stream) -> u64 {
+        let mut draw = u64::from(first_bits) << LATER_BITS | random.next_u64() >> (64 - LATER_BITS);
+        let mut step = 1;
+        loop {
+            let skipped = self.bounds.partition_point(|&bound| draw < bound);
+            step += skipped as u64;
+            if skipped < self.bounds.len() {
+                return step;
+            }
+            draw = random.next_u64() >> 1; // a gap has no memory
+        }
+    }
+}
+
+pub struct Candidates<'a> {
+    gaps: &'a Gaps,
+    slots: Range<u64>,
+    random: Stream,
+    draws: [Output; BATCH / 2],
+}
+
+impl<'a> Candidates<'a> {
+    pub fn new(gaps: &'a Gaps, slots: Range<u64>, random: Stream) -> Self {
+        Self { gaps, slots, random, draws: [[0; 16]; BATCH / 2] }
     }
 
     /// Returns how many slots it gave: fewer than a batch only at the train's end.
     #[inline(always)]
     pub fn fill(&mut self, batch: &mut [u64; BATCH]) -> usize {
+        match self.gaps {
+            Gaps::Tabled(table) => self.fill_from_table(table, batch),
+            Gaps::Logarithmic(slots_per_unit) => self.fill_by_inversion(*slots_per_unit, batch),
+            Gaps::Endless => 0,
+        }
+    }
+
+    #[inline(always)]
+    fn fill_from_table(&mut self, table: &GapTable, batch: &mut [u64; BATCH]) -> usize {
+        let draws = &mut self.draws[..BATCH / 8];
+        self.random.fill(draws);
+        let mut last = self.slots.start.wrapping_sub(1);
+        for (slot, &draw) in batch.iter_mut().zip(draws.as_flattened().as_chunks().0) {
+            let first_bits = u16::from_le_bytes(draw);
+            last = last.wrapping_add(match table.steps[usize::from(first_bits)] {
+                0 => table.decide(first_bits, &mut self.random),
+                step => step.into(),
+            });
+            *slot = last;
+        }
+        self.slots.start = last + 1;
+        if last < self.slots.end { BATCH } else { batch.partition_point(|&at| at < self.slots.end) }
+    }
+
+    #[inline(always)]
+    fn fill_by_inversion(&mut self, slots_per_unit: f64, batch: &mut [u64; BATCH]) -> usize {
+        let mut gaps = [0.0; BATCH];
         self.random.fill(&mut self.draws);
-        exponentials(&self.draws, &mut self.gaps);
-        let (slots_per_unit, pulses) = (self.slots_per_unit, self.pulses);
-        for gap in &mut self.gaps {
+        exponentials(&self.draws, &mut gaps);
+        for gap in &mut gaps {
             let slots = *gap * slots_per_unit;
             *gap = if slots < LONGEST_GAP { slots } else { LONGEST_GAP };
         }
-        let mut next = self.next;
-        for (count, (slot, gap)) in batch.iter_mut().zip(&self.gaps).enumerate() {
+        let Range { start: mut next, end } = self.slots;
+        for (count, (slot, gap)) in batch.iter_mut().zip(&gaps).enumerate() {
             // SAFETY: the gap lies from 0 to `LONGEST_GAP`, which also took the place of any NaN.
             *slot = next + unsafe { gap.to_int_unchecked::<i64>() } as u64;
-            if *slot >= pulses {
+            if *slot >= end {
                 return count;
             }
             next = *slot + 1;
         }
-        self.next = next;
+        self.slots.start = next;
         BATCH
     }
 }
@@ -77,7 +156,40 @@ fn exponentials(draws: &[Output; BATCH / 2], results: &mut [f64; BATCH]) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rand::RngCore;
+
+    #[test]
+    fn a_tabled_step_is_that_of_every_draw_with_those_first_bits() {
+        for probability in [LEAST_TABLED_PROBABILITY, 0.083, 0.5, 0.999, 1.0] {
+            let table = GapTable::new(probability);
+            let skipped = |draw: u64| table.bounds.iter().filter(|&&bound| draw < bound).count();
+            for (first_bits, &step) in (0u64..).zip(table.steps.iter()) {
+                let ends = [first_bits << LATER_BITS, ((first_bits + 1) << LATER_BITS) - 1];
+                let [most, least] = ends.map(skipped);
+                let is_settled = least == most && most < table.bounds.len();
+                assert_eq!(usize::from(step), if is_settled { least + 1 } else { 0 });
+            }
+        }
+    }
+
+    /// Also beyond the table's longest, and on both sides of the change of method.
+    #[test]
+    fn gaps_are_geometric_within_five_sigma() {
+        for probability in [0.019, LEAST_TABLED_PROBABILITY, 0.03] {
+            let (gaps, mut batch) = (Gaps::new(probability), [0; BATCH]);
+            let mut candidates = Candidates::new(&gaps, 5..u64::MAX / 4, Stream::new(&[6; 32]));
+            let (mut found, mut next) = (vec![], 5);
+            for _ in 0..2000 {
+                candidates.fill(&mut batch);
+                found.extend(batch.map(|slot| slot - std::mem::replace(&mut next, slot + 1)));
+            }
+            for least in [1, 2, 40, 200, 254, 255, 256, 280] {
+                let share = (1.0 - probability).powi(least as i32);
+                let expected = found.len() as f64 * share;
+                let count = found.iter().filter(|&&gap| gap >= least).count() as f64;
+                assert!((count - expected).abs() < 5.0 * f64::sqrt(expected * (1.0 - share)));
+            }
+        }
+    }
 
     /// The series stops before s^17 / 17, and s² is at most 0.0295, which bounds the relative error.
     #[test]

@@ -4,6 +4,9 @@
 //! at the highest click probability of any class. Only those pulses are looked up, and each is kept
 //! with the ratio of its own click probability to the highest. Gaps between candidates have no
 //! memory, so leaving out those in the dead time, and adding afterpulses, is exact.
+//!
+//! Without those two no click depends on another, and a long train is sampled in parts, side by
+//! side. The parts follow from the train alone, so the clicks are the same on any number of cores.
 
 mod candidates;
 pub mod station;
@@ -16,8 +19,11 @@ use crate::positions::Encoder;
 use crate::random::{BATCH, Seed, Stream, threshold};
 use crate::train::{Lookup, Train};
 use crate::{Result, require};
-use candidates::Candidates;
-use table::{Guide, Table, total};
+use candidates::{Candidates, Gaps};
+use table::{Guide, Kept, Table, total};
+
+const CANDIDATES_A_PART: f64 = 100_000.0;
+const MOST_PARTS: u16 = 64;
 
 /// The ways in which a pulse can cause a click: each one's probability, and the caller's code for it.
 pub type Outcomes = Vec<(f64, u8)>;
@@ -48,41 +54,54 @@ pub fn sample(train: &Train, receiver: &Receiver, seed: &Seed, cpu: Cpu) -> Resu
     let highest = receiver.usual.iter().map(total).fold(0.0, f64::max);
     let gain: f64 =
         receiver.usual.iter().zip(shares).map(|(ways, share)| total(ways) * share).sum();
-    let mut usual =
-        Guide::new(Table::all(&receiver.usual, |_| highest)?, Stream::numbered(seed, 1));
-    let dead_slots = receiver.dead_slots.min(train.pulses());
-    let mut detectors = Detectors {
+    let usual = Guide::new(Table::all(&receiver.usual, |_| highest)?);
+    let afterpulsing = Table::all(&receiver.afterpulsing, total)?;
+    let (gaps, pulses) = (Gaps::new(highest.min(1.0)), train.pulses());
+    let dead_slots = receiver.dead_slots.min(pulses);
+    let most_parts = if has_afterpulses || dead_slots > 0 { 1 } else { MOST_PARTS };
+    let count = ((pulses as f64 * highest / CANDIDATES_A_PART) as u16).clamp(1, most_parts);
+    let start = |part: u16| pulses.min(pulses.div_ceil(count.into()) * u64::from(part));
+
+    let for_part = |part: u16| Detectors {
         train,
-        afterpulsing: Table::all(&receiver.afterpulsing, total)?,
+        afterpulsing: &afterpulsing,
         afterpulse_below: threshold(receiver.afterpulse_probability),
         dead_slots,
-        random: Stream::numbered(seed, 2),
+        random: Stream::numbered(seed, 2).for_part(part),
         live_from: 0,
-        slots: Encoder::for_mean_gap(dead_slots as f64 + 1.0 / gain),
+        slots: Encoder::for_mean_gap(dead_slots as f64 + 1.0 / gain).starting_at(start(part)),
         codes: Vec::new(),
     };
-    let mut candidates =
-        Candidates::new(highest.min(1.0), train.pulses(), Stream::numbered(seed, 0));
-    let (mut slots, mut codes, mut room) = ([0; BATCH], [0; BATCH], Lookup::default());
-    cpu.run(
-        #[inline(always)]
-        || loop {
-            let count = candidates.fill(&mut slots);
-            let classes = train.look_up(&slots[..count], &mut room, cpu);
-            let clicks = usual.thin(classes, &mut slots[..count], &mut codes, cpu);
-            detectors.detect(&slots[..clicks], &codes[..clicks]);
-            if count < BATCH {
-                break;
-            }
-        },
-    );
-    Ok(Clicks { slots: detectors.slots.finish(), codes: detectors.codes })
+    let mut parts: Vec<_> = (0..count).map(for_part).collect();
+    cpu.share((0..count).zip(&mut parts), |(part, detectors)| {
+        let [random, mut thinning] = [0, 1].map(|use_| Stream::numbered(seed, use_).for_part(part));
+        let mut candidates = Candidates::new(&gaps, start(part)..start(part + 1), random);
+        let (mut slots, mut room) = ([0; BATCH], Lookup::default());
+        let mut kept = Kept { slots: [0; BATCH], codes: [0; BATCH] };
+        cpu.run_widest(
+            #[inline(always)]
+            || loop {
+                let found = candidates.fill(&mut slots);
+                let classes = train.look_up(&slots[..found], &mut room, cpu);
+                let clicks = usual.thin((&slots, classes, found), &mut kept, &mut thinning, cpu);
+                detectors.detect(&kept.slots[..clicks], &kept.codes[..clicks]);
+                if found < BATCH {
+                    break;
+                }
+            },
+        );
+    });
+
+    let codes = parts.iter().map(|part| &part.codes[..]).collect::<Vec<_>>().concat();
+    let mut slots = for_part(0).slots;
+    (0..).zip(&parts).for_each(|(part, detectors)| slots.append(&detectors.slots, start(part)));
+    Ok(Clicks { slots: slots.finish(), codes })
 }
 
 /// A click blanks both detectors.
 struct Detectors<'a> {
     train: &'a Train,
-    afterpulsing: Vec<Table>,
+    afterpulsing: &'a [Table],
     afterpulse_below: u64,
     dead_slots: u64,
     random: Stream,

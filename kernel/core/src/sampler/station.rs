@@ -2,7 +2,7 @@
 
 use rand::RngCore;
 
-use super::candidates::Candidates;
+use super::candidates::{Candidates, Gaps};
 use super::table::{Table, total};
 use super::{Clicks, Outcomes};
 use crate::emitter::Emitter;
@@ -30,7 +30,8 @@ pub fn sample(
     let thinning: Vec<_> =
         tables.iter().map(|by_phase| Table::all(by_phase, |_| highest)).collect::<Result<_>>()?;
 
-    let mut candidates = Candidates::new(highest.min(1.0), pulses, Stream::numbered(seed, 0));
+    let gaps = Gaps::new(highest.min(1.0));
+    let mut candidates = Candidates::new(&gaps, 0..pulses, Stream::numbered(seed, 0));
     let mut random = Stream::numbered(seed, 1);
     let (mut announced, mut codes) = (Encoder::for_mean_gap(1.0 / gain), Vec::new());
     let (mut batch, mut near, mut far) = ([0; BATCH], [[0; 16]; BATCH], [[0; 16]; BATCH]);

@@ -66,11 +66,10 @@ const LATER_BITS: u32 = 63 - 8;
 pub struct Guide {
     tables: Vec<Table>,
     verdicts: Box<[[u16; 256]; 16]>,
-    random: Stream,
 }
 
 impl Guide {
-    pub fn new(tables: Vec<Table>, random: Stream) -> Self {
+    pub fn new(tables: Vec<Table>) -> Self {
         let mut verdicts = Box::new([[0; 256]; 16]);
         for (table, verdicts) in tables.iter().zip(verdicts.iter_mut()) {
             for (byte, verdict) in (0u64..).zip(verdicts) {
@@ -79,48 +78,55 @@ impl Guide {
                 *verdict = if is_settled { table.verdict(least) } else { UNDECIDED };
             }
         }
-        Self { tables, verdicts, random }
+        Self { tables, verdicts }
     }
 
-    /// Moves the slots that click to the front, sets their codes, and returns their number.
+    /// Of a batch's first `count` slots, it keeps those that click, and returns their number.
     #[inline(always)]
     pub fn thin(
-        &mut self,
-        classes: &[u8; BATCH],
-        slots: &mut [u64],
-        codes: &mut [u8; BATCH],
+        &self,
+        (slots, classes, count): (&[u64; BATCH], &[u8; BATCH], usize),
+        kept: &mut Kept,
+        random: &mut Stream,
         cpu: Cpu,
     ) -> usize {
         let mut draws = [[0; 16]; BATCH / 16];
-        self.random.fill(&mut draws);
+        random.fill(&mut draws);
         let (bytes, mut verdicts) = (draws.as_flattened(), [0; BATCH]);
-        for index in 0..BATCH {
-            let class = usize::from(classes[index]) % 16;
-            verdicts[index] = self.verdicts[class][usize::from(bytes[index])];
+        for (index, verdict) in verdicts.iter_mut().enumerate() {
+            *verdict = u16::from(classes[index] % 16) << 8 | u16::from(bytes[index]);
+        }
+        for verdict in &mut verdicts {
+            *verdict = self.verdicts.as_flattened()[usize::from(*verdict) % 4096];
         }
         // From here on, no address depends on a verdict that is still being loaded.
         let mut clicks = 0;
-        for start in (0..slots.len()).step_by(64) {
+        for (start, slots) in (0..count).step_by(64).zip(slots.as_chunks().0) {
             let flags = std::array::from_fn(|index| (verdicts[start + index] >> 8) as u8);
-            let present = first(slots.len() - start);
+            let mut codes = std::array::from_fn(|index| verdicts[start + index] as u8);
+            let present = first(count - start);
             let mut clicking = cpu.plane(&flags, CLICK_FLAG) & present;
             for place in ones(cpu.plane(&flags, UNDECIDED_FLAG) & present) {
-                let index = start + place;
-                verdicts[index] = self.decide(classes[index], bytes[index]);
-                clicking |= u64::from(verdicts[index] / CLICK) << place;
+                let verdict = self.decide(classes[start + place], bytes[start + place], random);
+                codes[place] = verdict as u8;
+                clicking |= u64::from(verdict / CLICK) << place;
             }
-            for place in ones(clicking) {
-                slots[clicks] = slots[start + place];
-                codes[clicks % BATCH] = verdicts[(start + place) % BATCH] as u8;
-                clicks += 1;
-            }
+            let room = (&mut kept.slots[clicks..], &mut kept.codes[clicks..]);
+            cpu.keep(clicking, (slots, &codes), room);
+            clicks += clicking.count_ones() as usize;
         }
         clicks
     }
 
     #[inline(always)]
-    fn decide(&mut self, class: u8, byte: u8) -> u16 {
-        let draw = u64::from(byte) << LATER_BITS | self.random.next_u64() >> (64 - LATER_BITS);
+    fn decide(&self, class: u8, byte: u8, random: &mut Stream) -> u16 {
+        let draw = u64::from(byte) << LATER_BITS | random.next_u64() >> (64 - LATER_BITS);
         self.tables[usize::from(class)].verdict(draw)
     }
+}
+
+/// Room for a batch's clicks.
+pub struct Kept {
+    pub slots: [u64; BATCH],
+    pub codes: [u8; BATCH],
 }

@@ -47,6 +47,23 @@ pub mod x86 {
 
     use super::Lanes;
 
+    /// It reduces as `reduce` does.
+    #[inline]
+    #[target_feature(enable = "avx512f,vpclmulqdq")]
+    pub fn scale_in_eights(lanes: Lanes, factor: u64) -> Lanes {
+        // SAFETY: both types are 64 bytes of plain data.
+        let all = unsafe { transmute::<Lanes, __m512i>(lanes) };
+        let (factor, xor) = (_mm512_set1_epi64(factor as i64), |a, b| _mm512_xor_si512(a, b));
+        let even = _mm512_clmulepi64_epi128::<0>(all, factor);
+        let odd = _mm512_clmulepi64_epi128::<1>(all, factor);
+        let (low, high) = (_mm512_unpacklo_epi64(even, odd), _mm512_unpackhi_epi64(even, odd));
+        let folded = xor(high, xor(_mm512_srli_epi64::<61>(high), _mm512_srli_epi64::<60>(high)));
+        let times_t_plus_1 = xor(folded, _mm512_add_epi64(folded, folded));
+        let product = xor(xor(low, times_t_plus_1), _mm512_slli_epi64::<3>(times_t_plus_1));
+        // SAFETY: likewise.
+        unsafe { transmute::<__m512i, Lanes>(product) }
+    }
+
     #[inline]
     #[target_feature(enable = "avx2,vpclmulqdq")]
     pub fn scale_in_fours(lanes: Lanes, factor: u64) -> Lanes {

@@ -2,7 +2,8 @@
 //!
 //! Cantor's additive transform (1989) multiplies polynomials by reducing them down a tree of
 //! moduli `s_i(y) + c`, where `s_1 = y² + y` and `s_(i+1) = s_1(s_i)`. Here `y = x^8`, so that each
-//! step works on whole vectors, and the leaves are products modulo `x^8 + c`.
+//! step works on whole vectors, and the leaves are products modulo `x^8 + c`. In the basis of
+//! basis.rs, each reduction is one pass.
 //!
 //! A Hankel product is the transpose of such a multiplication, and so needs a transform only as long
 //! as its matrix has entries. Every step has the form `a += c·b`, which is its own inverse, and
@@ -10,59 +11,121 @@
 
 use std::sync::LazyLock;
 
+use super::basis::{self, Change};
 use super::field::{self, LANES, Lanes};
 use crate::cpu::Cpu;
+
+/// A node with fewer vectors is not worth a second thread.
+const LEAST_SHARED: usize = if cfg!(test) { 8 } else { 1 << 14 };
 
 /// Sets `matrix[i]` to `Σ_j matrix[i + j] · vector[j]`, counting in elements, wherever no nonzero
 /// `vector[j]` reaches past the end. The two have one length, a power of two. `vector` is used up.
 pub fn multiply(matrix: &mut [Lanes], vector: &mut [Lanes], cpu: Cpu) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,vpclmulqdq")]
-        fn in_fours(matrix: &mut [Lanes], vector: &mut [Lanes]) {
-            walk(matrix, vector, |lanes, factor| field::x86::scale_in_fours(lanes, factor));
+    let cpu = if matrix.len() < LEAST_SHARED { cpu.alone() } else { cpu };
+    let changes = [(&mut *vector, Change::Forward), (&mut *matrix, Change::InverseTransposed)];
+    cpu.share(changes.into_iter(), |(node, change)| basis::change(node, change, cpu));
+    multiply_node(matrix, vector, 0, cpu);
+    basis::change(matrix, Change::Transposed, cpu);
+}
+
+/// Once a node is split, its two halves are independent.
+fn multiply_node(matrix: &mut [Lanes], vector: &mut [Lanes], first_leaf: usize, cpu: Cpu) {
+    let Some(each) = cpu.halved().filter(|_| matrix.len() >= LEAST_SHARED) else {
+        return Step::Walk(matrix, vector, first_leaf).take(cpu);
+    };
+    let half = matrix.len() / 2;
+    let constant = point(first_leaf / half);
+    let splits = [Step::Split(vector, constant), Step::SplitTransposed(matrix, constant)];
+    cpu.share(splits.into_iter(), |step| step.take(cpu));
+    let halves = matrix.chunks_mut(half).zip(vector.chunks_mut(half)).enumerate();
+    cpu.share(halves, |(number, (matrix, vector))| {
+        multiply_node(matrix, vector, first_leaf + number * half, each)
+    });
+    Step::MergeTransposed(matrix, constant).take(cpu);
+}
+
+/// What one thread does at a time.
+enum Step<'a> {
+    Split(&'a mut [Lanes], u64),
+    SplitTransposed(&'a mut [Lanes], u64),
+    MergeTransposed(&'a mut [Lanes], u64),
+    Walk(&'a mut [Lanes], &'a mut [Lanes], usize),
+}
+
+impl Step<'_> {
+    fn take(self, cpu: Cpu) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[target_feature(enable = "avx512f,vpclmulqdq")]
+            fn in_eights(step: Step) {
+                step.take_with(|lanes, factor| field::x86::scale_in_eights(lanes, factor));
+            }
+            #[target_feature(enable = "avx2,vpclmulqdq")]
+            fn in_fours(step: Step) {
+                step.take_with(|lanes, factor| field::x86::scale_in_fours(lanes, factor));
+            }
+            #[target_feature(enable = "avx2,pclmulqdq")]
+            fn in_pairs(step: Step) {
+                step.take_with(|lanes, factor| field::x86::scale_in_pairs(lanes, factor));
+            }
+            if cpu.has_wide_vectors() {
+                // SAFETY: the processor has these features.
+                return unsafe { in_eights(self) };
+            } else if cpu.has_vector_products() {
+                // SAFETY: likewise.
+                return unsafe { in_fours(self) };
+            } else if cpu.has_vectors() {
+                // SAFETY: likewise.
+                return unsafe { in_pairs(self) };
+            }
         }
-        #[target_feature(enable = "avx2,pclmulqdq")]
-        fn in_pairs(matrix: &mut [Lanes], vector: &mut [Lanes]) {
-            walk(matrix, vector, |lanes, factor| field::x86::scale_in_pairs(lanes, factor));
-        }
-        if cpu.has_vector_products() {
-            // SAFETY: the processor has these features.
-            return unsafe { in_fours(matrix, vector) };
-        } else if cpu.has_vectors() {
-            // SAFETY: likewise.
-            return unsafe { in_pairs(matrix, vector) };
+        cpu.run(|| self.take_with(field::scale_portably));
+    }
+
+    #[inline(always)]
+    fn take_with(self, scale: impl Fn(Lanes, u64) -> Lanes + Copy) {
+        match self {
+            Self::Split(node, constant) => split(node, constant, scale),
+            Self::SplitTransposed(node, constant) => split_transposed(node, constant, scale),
+            Self::MergeTransposed(node, constant) => merge_transposed(node, constant, scale),
+            Self::Walk(matrix, vector, first_leaf) => walk(matrix, vector, first_leaf, scale),
         }
     }
-    cpu.run(|| walk(matrix, vector, field::scale_portably));
 }
 
 /// Depth first, so that all but the top of the tree stays in the cache.
 #[inline(always)]
-fn walk(matrix: &mut [Lanes], vector: &mut [Lanes], scale: impl Fn(Lanes, u64) -> Lanes + Copy) {
-    let (depth, points) = (matrix.len().ilog2(), &*POINTS);
-    let point = |index: usize| {
-        let bytes = (index as u32).to_le_bytes();
-        points.iter().zip(bytes).fold(0, |sum, (table, byte)| sum ^ table[usize::from(byte)])
-    };
+fn walk(
+    matrix: &mut [Lanes],
+    vector: &mut [Lanes],
+    first_leaf: usize,
+    scale: impl Fn(Lanes, u64) -> Lanes + Copy,
+) {
+    let depth = matrix.len().ilog2();
+    let point = |leaf: usize, level: u32| point((first_leaf + leaf) >> level);
     for leaf in 0..matrix.len() {
         for level in (0..leaf.trailing_zeros().min(depth)).rev() {
-            let (node, constant) = (leaf..leaf + (2 << level), point(leaf >> level));
+            let (node, constant) = (leaf..leaf + (2 << level), point(leaf, level));
             split(&mut vector[node.clone()], constant, scale);
             split_transposed(&mut matrix[node], constant, scale);
         }
-        matrix[leaf] = leaf_product(matrix[leaf], vector[leaf], point(leaf), scale);
+        matrix[leaf] = leaf_product(matrix[leaf], vector[leaf], point(leaf, 0), scale);
         for level in 0..leaf.trailing_ones() {
             let start = leaf + 1 - (2 << level);
-            merge_transposed(&mut matrix[start..=leaf], point(start >> level), scale);
+            merge_transposed(&mut matrix[start..=leaf], point(start, level), scale);
         }
     }
+}
+
+#[inline(always)]
+fn point(index: usize) -> u64 {
+    let bytes = (index as u32).to_le_bytes();
+    POINTS.iter().zip(bytes).fold(0, |sum, (table, byte)| sum ^ table[usize::from(byte)])
 }
 
 /// From a polynomial to its remainders modulo `s + constant` and `s + constant + 1`.
 #[inline(always)]
 fn split(node: &mut [Lanes], constant: u64, scale: impl Fn(Lanes, u64) -> Lanes) {
-    division_steps(node, [3, 2], |term, leading| *term ^= *leading);
     let (low, high) = node.split_at_mut(node.len() / 2);
     for (low, high) in low.iter_mut().zip(high) {
         *low ^= scale(*high, constant);
@@ -73,7 +136,6 @@ fn split(node: &mut [Lanes], constant: u64, scale: impl Fn(Lanes, u64) -> Lanes)
 /// The transpose of the inverse of `split`.
 #[inline(always)]
 fn split_transposed(node: &mut [Lanes], constant: u64, scale: impl Fn(Lanes, u64) -> Lanes) {
-    division_steps(node, [3, 2], |term, leading| *leading ^= *term);
     let (low, high) = node.split_at_mut(node.len() / 2);
     for (low, high) in low.iter_mut().zip(high) {
         *high ^= scale(*low, constant);
@@ -88,27 +150,6 @@ fn merge_transposed(node: &mut [Lanes], constant: u64, scale: impl Fn(Lanes, u64
     for (low, high) in low.iter_mut().zip(high) {
         *low ^= *high;
         *high ^= scale(*low, constant);
-    }
-    division_steps(node, [2, 3], |term, leading| *leading ^= *term);
-}
-
-/// The pairs that long division by `s_i` adds up. It has the term `y^(2^j)` for each `j` whose bits
-/// are among those of `i`. Its lower terms reach a quarter down or more, so a quarter is one step.
-#[inline(always)]
-fn division_steps(node: &mut [Lanes], quarters: [usize; 2], add: impl Fn(&mut Lanes, &mut Lanes)) {
-    const STRETCH: usize = 128;
-    let (half, quarter) = (node.len() / 2, node.len() / 4);
-    let i = half.ilog2();
-    for start in quarters.map(|number| number * quarter) {
-        let (below, leading) = node.split_at_mut(start);
-        for (number, leading) in leading[..quarter].chunks_mut(STRETCH).enumerate() {
-            let mut j = i;
-            while j > 0 {
-                j = (j - 1) & i;
-                let terms = &mut below[start + number * STRETCH - half + (1 << j)..];
-                terms.iter_mut().zip(&mut *leading).for_each(|(term, leading)| add(term, leading));
-            }
-        }
     }
 }
 

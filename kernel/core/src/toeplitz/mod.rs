@@ -4,6 +4,7 @@
 //! 32-bit digits, with the input's reversed, that middle product is a Hankel matrix times a vector.
 //! Two digits multiply to 63 bits, so it can be worked out in GF(2^64).
 
+mod basis;
 mod field;
 mod hankel;
 
@@ -72,7 +73,8 @@ mod tests {
     #[test]
     fn every_path_gives_the_plain_matrix_product() {
         let mut random = Stream::new(&[4; 32]);
-        let edges = [(1, 1), (64, 64), (65, 1), (128, 129), (10_000, 50), (9_000, 7_001)];
+        let edges =
+            [(1, 1), (64, 64), (65, 1), (128, 129), (10_000, 50), (9_000, 7_001), (70_000, 300)];
         let others: Vec<_> =
             (0..40).map(|_| (random.random_range(1..5000), random.random_range(1..3500))).collect();
         for (n, length) in edges.into_iter().chain(others) {

@@ -1,0 +1,36 @@
+"""A busy service keeps the memory that it has freed, and one that is not gives it back."""
+
+import asyncio
+import ctypes
+import math
+import platform
+import time
+
+_LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # see mallopt(3)
+_LOOK_SECONDS, _BUSY_SHARE, _WORK_SECONDS_A_TRIM = 1.0, 0.25, 0.03
+
+
+def share_one_heap() -> None:
+    """Before any thread starts, or each would in time keep as much as the largest step needs."""
+    if _LIBC:
+        _LIBC.mallopt(_ARENA_MAX, 1)
+
+
+def return_freed_memory() -> None:
+    if _LIBC:
+        _LIBC.malloc_trim(0)
+
+
+async def fit_heap_to_load() -> None:
+    """A busy service would otherwise fetch each round's buffers anew, a page at a time."""
+    is_busy, trimmed_at = False, -math.inf
+    while _LIBC:
+        _LIBC.mallopt(_TRIM_THRESHOLD, 128 << 20 if is_busy else 1 << 20)
+        _LIBC.mallopt(_MMAP_THRESHOLD, 16 << 20 if is_busy else 128 << 10)
+        used = time.process_time()
+        if not is_busy and used > trimmed_at + _WORK_SECONDS_A_TRIM:
+            return_freed_memory()
+            trimmed_at = used
+        await asyncio.sleep(_LOOK_SECONDS)
+        is_busy = time.process_time() - used > _BUSY_SHARE * _LOOK_SECONDS
