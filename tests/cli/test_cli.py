@@ -114,12 +114,27 @@ def test_a_free_port_stays_reserved_until_its_service_listens():
     socket.create_server(("127.0.0.1", port)).close()
 
 
+def test_services_go_on_and_restart_after_their_warm_parent_is_killed(network):
+    def parents():
+        children = psutil.Process(network.process.pid).children()
+        return [each for each in children if "warm_parent" in " ".join(each.cmdline())]
+
+    eventually(lambda: len(network.services()) == 5)
+    before, (parent,) = network.services(), parents()
+    assert parent.num_threads() == 1  # or a fork could copy a lock that is held
+    parent.kill()
+    before.pop("no").kill()
+    eventually(lambda: len(network.services()) == 5 and "no" in network.services())
+    eventually(lambda: network.manager.get("/api/nodes/no/faults").is_success)
+    assert before.items() < network.services().items()
+
+
 def test_no_service_outlives_a_killed_supervisor(network):
     """The last to use the network."""
-    services = network.services().values()
-    assert len(services) == 5
+    eventually(lambda: len(network.services()) == 5)
+    children = psutil.Process(network.process.pid).children()
     network.process.kill()
-    eventually(lambda: not any(map(is_alive, services)))
+    eventually(lambda: not any(map(is_alive, children)))
 
 
 def is_alive(process):

@@ -21,6 +21,7 @@ from qkdnet_core.rounds import messages as m
 from qkdnet_core.rounds.context import RoundContext
 from qkdnet_core.rounds.errors import RoundAborted
 from qkdnet_core.rounds.transcript import Transcript
+from qkdnet_kernel.post_quantum import oqs
 from qkdnet_lab.planning.simulation import simulate
 
 SCHEDULES = ["once", "per-stage", "per-message"]
@@ -200,6 +201,16 @@ def test_a_tag_covers_its_whole_context(difference):
     }[difference]
     with pytest.raises(RoundAborted, match="authentication failed"):
         reader.read(frame, m.Finish)
+
+
+@pytest.mark.parametrize("method", [*SIGNATURES, "ml-kem-768", "a-plug-in"])
+def test_the_transcripts_hash_is_as_strong_as_the_method_claims(method):
+    level = 5
+    if method in SIGNATURES:
+        level = oqs().Signature(SIGNATURES[method]).details["claimed_nist_level"]
+    key = PreSharedKey(bytes(32), os.urandom, method)
+    transcript = Transcript(RoundContext(link(), "1", key, os.urandom, float, float), "sender")
+    assert len(transcript._hash.digest()) == (32 if level <= 2 else 64)
 
 
 @pytest.mark.parametrize("method", ["aes-gcm-psk", "ml-dsa-44", "ml-kem-768", "hybrid"])

@@ -97,7 +97,7 @@ def swarm(tmp_path):
 @pytest.mark.timeout(1800)
 def test_the_stack_relays_keys_on_a_swarm_and_keeps_them_through_a_kill(swarm, tmp_path):
     options = ["--image", IMAGE, "--redis-image", REDIS_IMAGE, "--publish-manager"]
-    chain = (ROOT / "examples/chain.yaml").read_text()
+    chain = (ROOT / "examples/chain.yaml").read_text() + "channels: 2\n"
     stack = render("swarm", tmp_path, chain, *options, "--port", free_ports(4))
     swarm("stack", "deploy", "--resolve-image", "never", "--compose-file", stack, swarm.project)
     network, pair = Access(tmp_path / "out/state/endpoints.json"), ("madrid-app", "ciudad-real-app")
@@ -106,9 +106,18 @@ def test_the_stack_relays_keys_on_a_swarm_and_keeps_them_through_a_kill(swarm, t
         lambda: [r["path"] for r in network.routes()] == [["madrid", "toledo", "ciudad-real"]]
     )
 
-    swarm("kill", *swarm("ps", "--quiet", "--filter", f"name={swarm.project}_ciudad-real").split())
+    second = swarm("ps", "--quiet", "--filter", f"name={swarm.project}_channel-2").strip()
+    held = json.loads(swarm("exec", second, "cat", "/service/links.json"))["links"]
+    assert [link["between"] for link in held] == [["toledo", "ciudad-real"]]
+
+    swarm(
+        "kill",
+        second,
+        *swarm("ps", "--quiet", "--filter", f"name={swarm.project}_ciudad-real").split(),
+    )
     assert eventually(lambda: network.fetch(drawn, *pair), seconds=120) == drawn
     eventually(lambda: network.try_draw(*pair, number=100))
+    assert eventually(lambda: network.exchange("toledo-ciudad-real")["outcome"] == "key")
 
 
 @pytest.fixture
@@ -209,6 +218,9 @@ def test_a_real_api_server_accepts_the_manifests_and_their_changes(kubectl, tmp_
 
     qkdnet("revoke", "no-app", "--state", tmp_path / "out/state", check=True)
     grown = AWKWARD.replace("links:", "  more: {}\nlinks:\n  - between: [no, more]")
-    assert kubectl(*apply, render("kubernetes", tmp_path, grown)).returncode == 0
+    assert kubectl(*apply, render("kubernetes", tmp_path, grown + "channels: 2\n")).returncode == 0
+    pods = {s["metadata"]["name"]: s["spec"]["template"]["spec"] for s in listed("statefulsets")}
+    spread = {name for name, pod in pods.items() if "topologySpreadConstraints" in pod}
+    assert spread == {"channel", "channel-2"}
     manifests.write_text(manifests.read_text().replace("runAsNonRoot: true", "runAsNonRoot: false"))
     assert "violate PodSecurity" in kubectl(*apply, manifests).stderr

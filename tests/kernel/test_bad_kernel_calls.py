@@ -159,7 +159,13 @@ def hash_and_name(call):
     key = call.bits(length)
     call(_native.toeplitz, key, length, call.bits(length + output_bits - 1), output_bits)
     call(_native.xor, key, key)
+    call(_native.count_ones, key)
     call(_native.hash_search, call.bits(9), 9, bytes(64), 2)  # the receiver bounds its length
+
+
+def seal_rows(call):
+    cipher = call(_tls.GcmSiv, SEED)
+    call(cipher.open, call(cipher.seal, bytes(12), call.bits(call.size()), b"name"), b"name")
 
 
 def name_keys(call):
@@ -192,7 +198,7 @@ def shake_hands(call):
 
 
 USES = [sample_and_sift, meet_at_a_station, reconcile, reconcile_samples]
-USES += [reconcile_by_ldpc, hash_and_name, name_keys, shake_hands]
+USES += [reconcile_by_ldpc, hash_and_name, name_keys, seal_rows, shake_hands]
 
 
 @pytest.mark.parametrize("use", USES)

@@ -80,6 +80,25 @@ async def test_a_claim_that_the_store_took_just_before_its_node_died_can_be_repe
 
 
 @pytest.mark.anyio
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_receipts_that_share_a_commit_are_each_found_again(pair, restarted):
+    requests = [([key], f"request {n}") for n, key in enumerate(await pair.draw(100))]
+
+    def fetch_all():
+        return asyncio.gather(*(fetch(pair, *request) for request in requests))
+
+    assert await fetch_all() == [keys for keys, _ in requests]
+    assert 1 < len(await stored_receipts(pair)) < 20
+    if restarted:
+        pair.restart("bob")
+    assert await fetch_all() == [keys for keys, _ in requests]
+    with pytest.raises(UnknownKey):
+        await fetch(pair, requests[1][0], requests[2][1])
+    await run_for(pair, 61)
+    assert await stored_receipts(pair) == []
+
+
+@pytest.mark.anyio
 async def test_at_their_cap_the_oldest_receipts_go_and_a_reset_takes_all(pair, monkeypatch):
     monkeypatch.setattr(receipts, "MOST_BYTES", 4000)
     keys = await pair.draw(100)

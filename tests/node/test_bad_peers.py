@@ -116,7 +116,7 @@ class Services:
         try:
             for size in (-100, 100):
                 await peer.sync()
-                if await shifting.lead_shift(pool, peer.leader, peer, size, None) != 100:
+                if await shifting.lead_shift(pool, peer.leader, peer, size, ()) != 100:
                     return False
         except (CallFailed, Declined, AuthenticationError, sessions.SessionRefused, Malformed):
             return False

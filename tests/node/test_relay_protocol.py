@@ -13,11 +13,13 @@ from qkdnet_core.auth.trust import IDENTITY_METHOD
 from qkdnet_deploy.layout import node_folder, process_layout
 from qkdnet_deploy.provisioning import provision
 from qkdnet_deploy.trust.authority import Authority
+from qkdnet_kernel import xor
 from qkdnet_kms.errors import Shortage
 from qkdnet_kms.pairs import Pairs
 from qkdnet_kms.stores.sqlite import SqliteStore
 from qkdnet_kms.sync import PoolSync
 from qkdnet_node.directory import Directory
+from qkdnet_node.mesh import pads
 from qkdnet_node.mesh.destination import Destination
 from qkdnet_node.mesh.end_to_end import session_name
 from qkdnet_node.mesh.hops import Hops
@@ -214,3 +216,66 @@ async def test_a_node_certified_by_another_root_gets_no_session(chain, tmp_path)
     chain.directories["a"].own_certificate = stranger.own_certificate
     with pytest.raises(Undelivered, match="signature does not verify"):
         await chain.relay(32)
+
+
+async def burst(chain, blocks=12, size=500):
+    """Returns the pads that the first link has used."""
+    await chain.relay(size)
+    seen = spy_on(chain, "a")
+    for _ in range(blocks):
+        await chain.origin.transfer(PATH, size)
+    sent = [e.padded_block.padded for near, _, e in chain.wire if near == "a" and e.padded_block]
+    return [xor(block, padded) for block, padded in zip(seen, sent[-blocks:], strict=True)]
+
+
+@pytest.fixture
+def one_long_burst(monkeypatch):
+    monkeypatch.setattr(pads, "_BURST_GAP_SECONDS", 1e6)
+
+
+@pytest.mark.usefixtures("one_long_burst")
+async def test_in_a_burst_pads_are_leased_ahead_and_none_is_used_twice(chain):
+    used = await burst(chain, blocks=40)
+    blocks = [e.padded_block for near, _, e in chain.wire if near == "a" and e.padded_block]
+    assert len({piece.lease for block in blocks for piece in block.pads.pieces}) < 15
+    words = [pad[at : at + 16] for pad in used for at in range(len(pad) - 16)]
+    assert len(set(words)) == len(words)
+    (link,) = chain.neighbours["a"]["b"].links.values()
+    assert 0 < link.pads.held_bytes <= 400_000 / 8
+    keys = await chain.draw(8000)
+    assert await chain.fetch(keys) == keys
+
+
+@pytest.mark.usefixtures("one_long_burst")
+@pytest.mark.parametrize("restarted", [False, True])
+async def test_a_block_under_leased_pads_cannot_be_replayed(chain, restarted):
+    await burst(chain)
+    if restarted:
+        chain.restart("b")
+    for near, far, envelope in [*chain.wire]:
+        if near == "a" and envelope.padded_block:
+            assert (await Wire(chain, near, far).deliver(envelope)).hop == ("a", "b")
+
+
+@pytest.mark.usefixtures("one_long_burst")
+async def test_a_relay_that_has_lost_its_leases_gets_new_ones_at_once(chain):
+    await burst(chain)
+    assert chain.neighbours["a"]["b"].links["a-b"].pads.held_bytes > 600
+    chain.restart("b")
+    await chain.relay(32)
+    keys = await chain.draw(6000)
+    assert await chain.fetch(keys) == keys
+
+
+@pytest.mark.usefixtures("one_long_burst")
+@pytest.mark.parametrize("node", "ab")
+async def test_a_reset_at_either_end_voids_the_leased_pads(chain, node):
+    await burst(chain)
+    old = chain.wire[-3][2].padded_block.pads.pieces[-1].lease
+    await chain.pairs[node]["b" if node == "a" else "a"].reset()
+    with pytest.raises(Undelivered) as refusal:
+        await chain.origin.transfer(PATH, 32)
+    assert refusal.value.failure.hop == ("a", "b")
+    await chain.fill_links()
+    await chain.relay(32)
+    assert old not in [piece.lease for piece in chain.wire[-3][2].padded_block.pads.pieces]

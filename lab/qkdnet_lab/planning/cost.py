@@ -13,7 +13,7 @@ from qkdnet_core.physics.tuning import tuned_plan
 from qkdnet_core.reconciliation.gaussian import seconds_per_sample
 from qkdnet_core.settings.model import Link
 
-_SECONDS_A_CLICK, _SECONDS_AN_ANNOUNCEMENT, _SECONDS_A_SAMPLE = 5e-8, 2e-7, 7e-8
+_SECONDS_A_CLICK, _SECONDS_AN_ANNOUNCEMENT, _SECONDS_A_SAMPLE = 5e-8, 1e-7, 7e-8
 _BYTES_A_CLICK, _BYTES_AN_ANNOUNCEMENT, _BYTES_A_KEY_BIT, _BYTES_A_SAMPLE = 2, 8, 3, 5
 _SECONDS_A_TRAIN = 1e-3
 _LONG_SECONDS, _LONG_WORK_SECONDS, _MUCH_MEMORY, _CORES = 600, 60, 1e9, 2

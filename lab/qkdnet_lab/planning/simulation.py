@@ -1,5 +1,6 @@
 """One round in this process, with the services' own protocol and channel code."""
 
+import math
 import os
 import time
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from qkdnet_core.rounds.in_process import ClassicalChannel, run_round
 from qkdnet_core.rounds.receiver import Receiver
 from qkdnet_core.rounds.record import RoundRecord
 from qkdnet_core.rounds.sender import Sender, unrun_record
+from qkdnet_core.rounds.timing import REALTIME_TRAIN_SECONDS
 from qkdnet_core.settings.model import Link, Medium, RoundSettings
 from qkdnet_lab.planning.progress import Report, unreported
 
@@ -75,7 +77,7 @@ def simulate(
             randomness(role),
             *clocks,
             at_seconds,
-            link.pays_for_each_message,
+            REALTIME_TRAIN_SECONDS if link.pays_for_each_message else math.inf,
         )
         for role, authenticator in zip(("sender", "receiver"), authenticators, strict=True)
     )
