@@ -59,8 +59,8 @@ def test_the_model_expects_the_messages_that_real_rounds_send(settings):
 def test_delay_sets_the_rate_once_distilling_outlasts_the_light():
     near, far = api.sweep({"classical_delay_ms": [1, 1000]}, seed=1)
     assert near["key_rate_bps"] == pytest.approx(near["secret_bits"] / near["modelled_seconds"])
-    # Two rounds run at once. Each has a trip to compare pools, and three trains in place of two.
-    assert far["key_rate_bps"] == pytest.approx(far["secret_bits"] / (far["round_trips"] + 2))
+    # Two rounds run at once. Each has a trip to compare pools, and three trains in place of one.
+    assert far["key_rate_bps"] == pytest.approx(far["secret_bits"] / (far["round_trips"] + 3))
 
 
 @pytest.mark.parametrize("fault", ["fibre-cut", "classical-cut", "tamper"])

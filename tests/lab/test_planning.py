@@ -173,7 +173,7 @@ def shares_shown(text, title):
 
 
 def test_slow_work_shows_its_progress_and_quick_work_nothing(monkeypatch, capsys, tmp_path):
-    points, link = {"length_km": [0, 1]}, {"block_bits": 1e4, "device": {"dead_time_ns": 1e4}}
+    points, link = {"length_km": [0, 1]}, {"block_bits": 2e4, "device": {"dead_time_ns": 1e4}}
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e6)
     api.sweep(points, link)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)

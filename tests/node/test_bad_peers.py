@@ -186,7 +186,7 @@ def test_every_kind_of_message_is_among_those_damaged():
         if isinstance(kind, type(msgspec.Struct)) and kind.__module__ == module.__name__
     }
     parts_of_others, tested_below = (
-        {mesh.LinkOffer, mesh.Congestion, mesh.PaddedBlock},
+        {mesh.LinkOffer, mesh.Congestion, mesh.PaddedBlock, mesh.Pads, mesh.PadPiece},
         {
             mesh.Failure,
             peer_messages.Collect,

@@ -96,7 +96,7 @@ async def test_a_node_refuses_strangers_damaged_calls_and_other_routes(network):
 
     for route in ("news", "relay"):
         assert "only a neighbour" in str(await refusal("charlie", route))
-        assert (await refusal("alice", route)).refusal == "malformed"
+        assert (await refusal("alice", route)).refusal == "invalid-request"
     assert "there is no route" in str(await refusal("alice", "../control/positions"))
 
 

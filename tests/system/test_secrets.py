@@ -35,7 +35,9 @@ SEED_RECORDER = """
 import os, sys
 
 def urandom(size, draw=os.urandom):
-    value, module = draw(size), sys._getframe(1).f_globals["__name__"]
+    value, caller = draw(size), sys._getframe(1)
+    while (module := caller.f_globals["__name__"]) == "qkdnet_service.host":
+        caller = caller.f_back
     if size == 32 and module.startswith(("qkdnet_core.rounds.acquisition", "qkdnet_channel")):
         with open(os.path.join(os.path.dirname(__file__), "seeds"), "a") as seeds:
             seeds.write(f"{module} {value.hex()}\\n")

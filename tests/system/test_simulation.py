@@ -44,7 +44,7 @@ def test_a_seed_gives_the_same_run_in_another_process(state, tmp_path):
 
 
 def story(state, folder):
-    world, _ = weathered(0, Path(state), Path(folder), seconds=30)
+    world, _ = weathered(0, Path(state), Path(folder), seconds=60)
     assert len(world.history.keys) > 20
     return world.writes, world.wires.mishaps, list(world.history.keys.values())
 

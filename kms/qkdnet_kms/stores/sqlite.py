@@ -96,13 +96,15 @@ class SqliteStore:
 
         def write_and_tally() -> bool:
             current, commits = self._database.execute(_STANDING, (pool, VERSION_ROW)).fetchone()
-            if current != expected:
-                return bool(current == version)
-            self._for_rows(_WRITE, pool, [*kept, (VERSION_ROW, version)])
-            self._for_rows(_DELETE, pool, gone)
-            self._database.execute("REPLACE INTO commits VALUES (1, ?)", (commits + 1,))
+            if current == expected:
+                self._for_rows(_WRITE, pool, [*kept, (VERSION_ROW, version)])
+                self._for_rows(_DELETE, pool, gone)
+                commits += 1
+                self._database.execute("REPLACE INTO commits VALUES (1, ?)", (commits,))
+            elif current != version:  # else it is a repeat, whose tally may have failed
+                return False
             self._database.commit()
-            write_tally(self._tally, commits + 1)
+            write_tally(self._tally, commits)
             return True
 
         return await self._transact("IMMEDIATE", write_and_tally)

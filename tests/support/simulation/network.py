@@ -22,6 +22,7 @@ from qkdnet_node.api.classical import classical_app
 from qkdnet_node.api.secure import secure_app
 from qkdnet_node.links import peer_client
 from qkdnet_node.links.shifting import lead_shift
+from qkdnet_node.mesh.pads import OutgoingPads
 from qkdnet_node.node import Node
 from qkdnet_service.config import NodeConfig
 from qkdnet_service.control import Poll
@@ -247,7 +248,9 @@ class World(logging.Handler):
 
     def _record_pads(self, node):
         for source in node.links.values():
-            source.for_relay.pool = _RecordedPads(source.pool, self.history)
+            link = source.for_relay
+            link.pool = _RecordedPads(source.pool, self.history)
+            link.pads = OutgoingPads(link.pool)
 
 
 async def storm(world, seconds):
@@ -274,7 +277,10 @@ class _RecordedPads:
     """A link's pool as the relay sees it. Pads are drawn like keys, so they join the history."""
 
     def __init__(self, pool, history):
-        self._pool, self._history, self.available_bytes = pool, history, pool.available_bytes
+        self._pool, self._history = pool, history
+
+    def __getattr__(self, name):
+        return getattr(self._pool, name)
 
     async def issue(self, master, slave, *amount):
         keys = await self._pool.issue(master, slave, *amount)
