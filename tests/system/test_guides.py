@@ -28,6 +28,7 @@ from terminal import Terminal
 
 NOT_RUN = {
     "./run test": "it is what runs this",
+    "pip install": "test_package.py installs in both ways",
     "./run scenario examples/scenarios/ring-outages.yaml": "it takes over a minute",
 }
 PORTS = [*range(8400, 8406), 8410, *range(8500, 8526), *range(8600, 8606)]
