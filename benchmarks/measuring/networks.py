@@ -28,6 +28,7 @@ FAST_LINK: dict[str, Any] = {
     "length_km": 10,
     "block_bits": 20_000_000,
     "pool_max_bits": 16_000_000_000,
+    "unclaimed_max_bits": 16_000_000_000,  # it also caps what a pool reports as available
 }
 
 
