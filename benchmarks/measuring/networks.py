@@ -28,7 +28,6 @@ FAST_LINK: dict[str, Any] = {
     "length_km": 10,
     "block_bits": 20_000_000,
     "pool_max_bits": 16_000_000_000,
-    "unclaimed_max_bits": 16_000_000_000,  # it also caps what a pool reports as available
 }
 
 
@@ -99,8 +98,9 @@ class Bench:
         self.rest()
 
     def stored_bits(self) -> int:
-        """Each end's own half, counted only once it knows that the other end has stored it too."""
-        return sum(p["available_bits"] for link in self.links() for p in link["pools"].values())
+        """What both ends have stored. A pool's available bits would stop at its limits."""
+        ends = (link["pools"].values() for link in self.links())
+        return sum(min(pool["deposited_bits"] for pool in pools) for pools in ends)
 
     def set_pace(self, pace: str, **settings: Any) -> None:
         for link in self.links():
