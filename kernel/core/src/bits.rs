@@ -89,15 +89,24 @@ impl Bits {
     }
 
     /// Replaces each bit by the parity of all bits up to and including it.
-    pub fn into_running_parity(mut self) -> Self {
+    pub fn into_running_parity(mut self, cpu: Cpu) -> Self {
         let mut carry = 0;
-        for word in &mut self.words {
-            for shift in [1, 2, 4, 8, 16, 32] {
-                *word ^= *word << shift;
-            }
-            *word ^= carry;
-            carry = (*word as i64 >> 63) as u64;
-        }
+        cpu.run_widest(
+            #[inline(always)]
+            || {
+                for words in self.words.chunks_mut(256) {
+                    // Apart from the carries, so that it vectorises.
+                    for word in words.iter_mut() {
+                        *word = [1, 2, 4, 8, 16, 32].iter().fold(*word, |sum, by| sum ^ sum << by);
+                    }
+                    for word in words {
+                        let parity = (*word as i64 >> 63) as u64;
+                        *word ^= carry;
+                        carry ^= parity;
+                    }
+                }
+            },
+        );
         Self::from_words(self.words, self.len)
     }
 }
@@ -211,9 +220,23 @@ mod tests {
             assert_eq!(bits.word_at(cut), rest.words()[0]);
             let bytes: Vec<u8> = plain.iter().map(|&bit| 0xdf | u8::from(bit) << 5).collect();
             assert!(Cpu::all_supported().all(|cpu| plane(&bytes, 5, cpu) == bits));
+        }
+    }
 
-            let parity = |range: &[bool]| range.iter().fold(false, |sum, bit| sum ^ bit);
-            assert_eq!(bits.into_running_parity().get(cut), parity(&plain[..=cut]));
+    #[test]
+    fn every_path_gives_the_running_parity() {
+        let mut random = Stream::new(&[2; 32]);
+        for len in [1, 63, 64, 65, 40_001] {
+            let bits: Bits = (0..len).map(|_| random.random::<bool>()).collect();
+            let mut parity = false;
+            let mut running = |index| {
+                parity ^= bits.get(index);
+                parity
+            };
+            let expected: Bits = (0..len).map(&mut running).collect();
+            assert!(
+                Cpu::all_supported().all(|cpu| bits.clone().into_running_parity(cpu) == expected)
+            );
         }
     }
 

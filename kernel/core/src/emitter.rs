@@ -1,5 +1,6 @@
 //! One end's pulses towards a station. A secret seed fixes each one's choice and phase.
 
+use crate::cpu::Cpu;
 use crate::positions::Decoder;
 use crate::random::{BATCH, Cipher, Output, Seed, threshold};
 use crate::{Result, require};
@@ -55,7 +56,7 @@ impl Emitter {
 
     /// The choices, and the phases as little-endian pairs of bytes, at some gap-coded slots.
     pub fn settings_at(&self, slots: &[u8], pulses: u64) -> Result<(Vec<u8>, Vec<u8>)> {
-        let mut decoder = Decoder::new(slots, pulses)?;
+        let mut decoder = Decoder::new(slots, pulses, Cpu::PORTABLE)?;
         let (mut batch, mut room) = ([0; BATCH], [[0; 16]; BATCH]);
         let (mut choices, mut phases) = (Vec::new(), Vec::new());
         loop {

@@ -4,10 +4,12 @@
 //! position. The width suits the mean gap, so reading takes no branch that is hard to predict. The
 //! code cannot express a repeat, so a peer cannot ask about one slot twice.
 
+use crate::cpu::Cpu;
 use crate::random::BATCH;
 use crate::{Error, Result};
 
 const MOST_BYTES: usize = 7;
+const ROOM_AHEAD: usize = 4096;
 
 fn all_ones(width: usize) -> u64 {
     (1 << (8 * width)) - 1
@@ -59,7 +61,7 @@ impl Encoder {
         let (width, longest) = (self.width, all_ones(self.width));
         let most_counts = positions.len() + ((last - self.next) >> (8 * width - 1)) as usize;
         if self.bytes.len() < self.used + width * most_counts + 8 {
-            self.bytes.resize(self.used + width * most_counts + 4096, 0);
+            self.bytes.resize(self.used + width * most_counts + ROOM_AHEAD, 0);
         }
         let (bytes, mut used, mut next) = (&mut self.bytes[..], self.used, self.next);
         let is_written = match width {
@@ -102,6 +104,12 @@ impl Encoder {
         }
     }
 
+    /// With room for about this many positions, so that its bytes need not move as they grow.
+    pub fn expecting(mut self, positions: usize) -> Self {
+        self.bytes.reserve(self.width * positions + 2 * ROOM_AHEAD);
+        self
+    }
+
     /// For positions from `start` on, which `append` can then add to earlier ones.
     pub fn starting_at(self, start: u64) -> Self {
         Self { next: start, ..self }
@@ -122,11 +130,54 @@ pub fn encode(positions: &[u64]) -> Vec<u8> {
 }
 
 pub fn decode(bytes: &[u8], limit: u64) -> Result<Vec<u64>> {
-    let (mut decoder, mut batch, mut all) = (Decoder::new(bytes, limit)?, [0; BATCH], Vec::new());
+    let mut decoder = Decoder::new(bytes, limit, Cpu::PORTABLE)?;
+    let (mut batch, mut all) = ([0; BATCH], Vec::new());
     while let positions @ [_, ..] = decoder.read(&mut batch)? {
         all.extend_from_slice(positions);
     }
     Ok(all)
+}
+
+/// From `next` on, each position comes after so many skipped ones. Returns the next after all.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables, unused_mut))]
+pub(crate) fn skip_through(skips: &[u8], mut next: u64, positions: &mut [u64], cpu: Cpu) -> u64 {
+    let (positions, mut done) = (&mut positions[..skips.len()], 0);
+    #[cfg(target_arch = "x86_64")]
+    if cpu.has_vectors() {
+        // SAFETY: the processor has AVX2.
+        next = unsafe { skip_in_eights(skips.as_chunks().0, next, positions.as_chunks_mut().0) };
+        done = skips.len() / 8 * 8;
+    }
+    for (position, &skipped) in positions[done..].iter_mut().zip(&skips[done..]) {
+        *position = next + u64::from(skipped);
+        next = *position + 1;
+    }
+    next
+}
+
+/// A lane keeps the skips up to its place, and one instruction sums the bytes of each lane.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn skip_in_eights(skips: &[[u8; 8]], next: u64, positions: &mut [[u64; 8]]) -> u64 {
+    use std::arch::x86_64::*;
+
+    let lanes = |[a, b, c, d]: [i64; 4]| _mm256_setr_epi64x(a, b, c, d);
+    let offsets = |eight, places: [i64; 4]| {
+        let kept = lanes(places.map(|place| (u64::MAX >> (56 - 8 * place)) as i64));
+        let skipped = _mm256_sad_epu8(_mm256_and_si256(eight, kept), lanes([0; 4]));
+        _mm256_add_epi64(skipped, lanes(places))
+    };
+    let mut next = lanes([next as i64; 4]);
+    for (positions, &eight) in positions.iter_mut().zip(skips) {
+        let eight = lanes([i64::from_le_bytes(eight); 4]);
+        let low = _mm256_add_epi64(next, offsets(eight, [0, 1, 2, 3]));
+        let high = _mm256_add_epi64(next, offsets(eight, [4, 5, 6, 7]));
+        // SAFETY: both types are 64 bytes of plain data.
+        *positions = unsafe { std::mem::transmute::<[__m256i; 2], [u64; 8]>([low, high]) };
+        next = _mm256_add_epi64(next, _mm256_add_epi64(offsets(eight, [7; 4]), lanes([1; 4])));
+    }
+    _mm256_extract_epi64::<0>(next) as u64
 }
 
 pub struct Decoder<'a> {
@@ -134,13 +185,14 @@ pub struct Decoder<'a> {
     width: usize,
     next: u64,
     limit: u64,
+    cpu: Cpu,
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(bytes: &'a [u8], limit: u64) -> Result<Self> {
+    pub fn new(bytes: &'a [u8], limit: u64, cpu: Cpu) -> Result<Self> {
         let (width, counts) = bytes.split_first().map_or((1, bytes), |(&w, rest)| (w.into(), rest));
         let is_whole = (1..=MOST_BYTES).contains(&width) && counts.len().is_multiple_of(width);
-        is_whole.then_some(Self { counts, width, next: 0, limit }).ok_or(Error::Positions)
+        is_whole.then_some(Self { counts, width, next: 0, limit, cpu }).ok_or(Error::Positions)
     }
 
     /// Fills the batch, or gives all the positions left. Each is below the limit.
@@ -165,10 +217,7 @@ impl<'a> Decoder<'a> {
                 self.counts.split_at(self.counts.len().min(width * (BATCH - found)));
             // Nearly always, each count names a position.
             if width == 1 && counts.iter().fold(0, |most, &count| count.max(most)) < u8::MAX {
-                for (position, &skipped) in batch[found..].iter_mut().zip(counts) {
-                    next += u64::from(skipped) + 1;
-                    *position = next - 1;
-                }
+                next = skip_through(counts, next, &mut batch[found..], self.cpu);
                 found += counts.len();
                 continue;
             }
@@ -204,6 +253,23 @@ mod tests {
             let positions: Vec<u64> = (0..1500).map(|_| rising()).collect();
             assert_eq!(decode(&encode(&positions), next).unwrap(), positions);
             assert_eq!(decode(&encode(&positions), next - 1), Err(Error::Positions));
+        }
+    }
+
+    #[test]
+    fn every_path_reads_counts_of_one_byte() {
+        let mut random = Stream::new(&[8; 32]);
+        for count in [1, 7, 8, 9, 100, BATCH] {
+            let counts = (0..count).map(|_| random.random_range(0..u8::MAX));
+            let (bytes, mut batch) =
+                ([1].into_iter().chain(counts).collect::<Vec<_>>(), [0; BATCH]);
+            let position =
+                |last: usize| bytes[1..=last].iter().map(|&c| u64::from(c) + 1).sum::<u64>() - 1;
+            let expected: Vec<u64> = (1..=count).map(position).collect();
+            for cpu in Cpu::all_supported() {
+                let mut decoder = Decoder::new(&bytes, u64::MAX, cpu).unwrap();
+                assert_eq!(decoder.read(&mut batch).unwrap(), expected);
+            }
         }
     }
 

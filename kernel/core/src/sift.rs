@@ -64,7 +64,7 @@ impl Sender {
         if self.key.written() == self.block_bits {
             return Ok(());
         }
-        let mut decoder = Decoder::new(slots, train.pulses())?;
+        let mut decoder = Decoder::new(slots, train.pulses(), cpu)?;
         let (mut batch, mut room) = ([0; BATCH], Lookup::default());
         cpu.run_widest(
             #[inline(always)]

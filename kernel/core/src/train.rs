@@ -69,7 +69,11 @@ impl Train {
         let blocks = &mut room.blocks[..slots.len()];
         self.cipher.evaluate(slots.iter().copied(), blocks);
         #[cfg(target_arch = "x86_64")]
-        if cpu.has_vectors() {
+        if cpu.has_wide_vectors() {
+            // SAFETY: the processor has AVX-512.
+            unsafe { self.thresholds.classes_in_eights(&room.blocks, &mut room.classes) };
+            return &room.classes;
+        } else if cpu.has_vectors() {
             // SAFETY: the processor has AVX2.
             unsafe { self.thresholds.classes(&room.blocks, &mut room.classes) };
             return &room.classes;
@@ -101,6 +105,32 @@ impl Thresholds {
     }
 
     /// The same for a batch, written out because the compiler does not vectorise it.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f")]
+    fn classes_in_eights(self, blocks: &[Output; BATCH], classes: &mut [u8; BATCH]) {
+        use std::arch::x86_64::*;
+
+        let all = |value: u64| _mm512_set1_epi64(value as i64);
+        let is_below = |draws, threshold| {
+            _mm512_cmplt_epu64_mask(_mm512_srli_epi64::<1>(draws), all(threshold))
+        };
+        let add_if = |sum, lanes, value| _mm512_mask_add_epi64(sum, lanes, sum, all(value));
+        let even = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
+        for (classes, &eight) in classes.as_chunks_mut().0.iter_mut().zip(blocks.as_chunks().0) {
+            // SAFETY: both types are 128 bytes of plain data.
+            let [a, b] = unsafe { std::mem::transmute::<[Output; 8], [__m512i; 2]>(eight) };
+            let low = _mm512_permutex2var_epi64(a, even, b);
+            let high = _mm512_permutex2var_epi64(a, _mm512_add_epi64(even, all(1)), b);
+            let bit = _mm512_and_si512(low, all(1));
+            let mut class = add_if(bit, is_below(low, self.key_basis_below), 1 << KEY_BASIS);
+            for from in self.intensity_from {
+                class = add_if(class, !is_below(high, from), 1 << INTENSITY);
+            }
+            *classes = _mm_cvtsi128_si64(_mm512_cvtepi64_epi8(class)).to_le_bytes();
+        }
+    }
+
+    /// Likewise, with AVX2.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2")]
     fn classes(self, blocks: &[Output; BATCH], classes: &mut [u8; BATCH]) {

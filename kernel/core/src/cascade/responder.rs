@@ -26,14 +26,14 @@ impl Responder {
 
     pub fn answer(&mut self, questions: &[u8]) -> Result<Bits> {
         let bits = self.frames.bits();
-        let mut decoder = Decoder::new(questions, MAX_PASSES as u64 * bits as u64)?;
+        let mut decoder = Decoder::new(questions, MAX_PASSES as u64 * bits as u64, self.cpu)?;
         let (mut batch, mut answers, mut pass) = ([0; BATCH], Writer::default(), 0);
         while let questions @ [.., last] = decoder.read(&mut batch)? {
             while self.running_parities.len() as u64 <= last / bits as u64 {
                 let sources =
                     shuffle::sources(&self.seed, self.running_parities.len(), self.frames);
                 let shuffled = shuffle::apply(&sources, &self.key, self.cpu);
-                self.running_parities.push(shuffled.into_running_parity());
+                self.running_parities.push(shuffled.into_running_parity(self.cpu));
             }
             for questions in questions.chunks(64) {
                 let mut word = 0;

@@ -1,7 +1,7 @@
 //! Frames, and the public shuffle that each pass applies within them.
 
 use crate::bits::Bits;
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, prefetch};
 use crate::random::{Seed, Stream};
 use crate::{Result, require};
 
@@ -69,6 +69,7 @@ fn apply_to_group(sources: &[u16], group: &[u64], shuffled: &mut [u64]) {
     let mut tile: Tile = [[0; TILE_WORDS]; 64];
     for number in 0..frame_words.div_ceil(TILE_WORDS) {
         for (row, frame) in tile.iter_mut().zip(group.chunks_exact(frame_words)) {
+            prefetch(frame, TILE_WORDS * (number + 2));
             copy(&frame[columns(number)], row);
         }
         transpose(&mut tile);
@@ -83,6 +84,7 @@ fn apply_to_group(sources: &[u16], group: &[u64], shuffled: &mut [u64]) {
         }
         transpose(&mut tile);
         for (row, frame) in tile.iter().zip(shuffled.chunks_exact_mut(frame_words)) {
+            prefetch(frame, TILE_WORDS * (number + 2));
             copy(row, &mut frame[columns(number)]);
         }
     }

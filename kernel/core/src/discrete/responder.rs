@@ -4,6 +4,7 @@ use super::frames::Frames;
 use super::question::{PARTS, Question};
 use super::{MOST_QUESTIONS, ensemble};
 use crate::bits::{Bits, Writer};
+use crate::cpu::Cpu;
 use crate::ldpc::runs::push_all;
 use crate::ldpc::{Code, Draws, Tagger};
 use crate::positions::Decoder;
@@ -77,7 +78,8 @@ impl Coded {
 
     fn reveal(&self, positions: &[u8]) -> Result<Bits> {
         let (size, mut batch, mut answer) = (self.frames.size(), [0; BATCH], Writer::default());
-        let mut decoder = Decoder::new(positions, (size * self.frames.count) as u64)?;
+        let mut decoder =
+            Decoder::new(positions, (size * self.frames.count) as u64, Cpu::PORTABLE)?;
         while let places @ [_, ..] = decoder.read(&mut batch)? {
             for &place in places {
                 answer.push(self.words[place as usize / size].get(place as usize % size));

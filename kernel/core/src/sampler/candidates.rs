@@ -5,12 +5,17 @@ use std::ops::Range;
 
 use rand::RngCore;
 
+use super::table::look_up;
+use crate::bits::ones;
+use crate::cpu::Cpu;
+use crate::positions::skip_through;
 use crate::random::{BATCH, Output, Stream, threshold};
 
 const LONGEST_GAP: f64 = (1u64 << 62) as f64;
 /// Below this, too many gaps would be beyond the table.
 const LEAST_TABLED_PROBABILITY: f64 = 0.02;
 const LATER_BITS: u32 = 63 - 16;
+const UNSETTLED: u8 = u8::MAX;
 
 /// How draws become gaps.
 pub enum Gaps {
@@ -34,8 +39,8 @@ impl Gaps {
 pub struct GapTable {
     /// A draw below entry `k` skips more than `k` slots.
     bounds: Box<[u64; 255]>,
-    /// One more than the slots skipped, or 0 if these bits do not settle it.
-    steps: Box<[u8; 1 << 16]>,
+    /// The slots skipped, by those bits.
+    skips: Box<[u8; 1 << 16]>,
 }
 
 impl GapTable {
@@ -45,23 +50,23 @@ impl GapTable {
             survival *= 1.0 - probability;
             threshold(survival)
         });
-        let (mut steps, mut end) = (Box::new([0; 1 << 16]), 1 << 16);
-        for (step, bound) in (1..=u8::MAX).zip(bounds) {
-            steps[end.min(bound.div_ceil(1 << LATER_BITS) as usize)..end].fill(step);
+        let (mut skips, mut end) = (Box::new([UNSETTLED; 1 << 16]), 1 << 16);
+        for (skipped, bound) in (0..UNSETTLED).zip(bounds) {
+            skips[end.min(bound.div_ceil(1 << LATER_BITS) as usize)..end].fill(skipped);
             end = (bound >> LATER_BITS) as usize;
         }
-        Self { bounds: Box::new(bounds), steps }
+        Self { bounds: Box::new(bounds), skips }
     }
 
     #[cold]
     fn decide(&self, first_bits: u16, random: &mut Stream) -> u64 {
         let mut draw = u64::from(first_bits) << LATER_BITS | random.next_u64() >> (64 - LATER_BITS);
-        let mut step = 1;
+        let mut in_all = 0;
         loop {
             let skipped = self.bounds.partition_point(|&bound| draw < bound);
-            step += skipped as u64;
+            in_all += skipped as u64;
             if skipped < self.bounds.len() {
-                return step;
+                return in_all;
             }
             draw = random.next_u64() >> 1; // a gap has no memory
         }
@@ -82,27 +87,29 @@ impl<'a> Candidates<'a> {
 
     /// Returns how many slots it gave: fewer than a batch only at the train's end.
     #[inline(always)]
-    pub fn fill(&mut self, batch: &mut [u64; BATCH]) -> usize {
+    pub fn fill(&mut self, batch: &mut [u64; BATCH], cpu: Cpu) -> usize {
         match self.gaps {
-            Gaps::Tabled(table) => self.fill_from_table(table, batch),
+            Gaps::Tabled(table) => self.fill_from_table(table, batch, cpu),
             Gaps::Logarithmic(slots_per_unit) => self.fill_by_inversion(*slots_per_unit, batch),
             Gaps::Endless => 0,
         }
     }
 
     #[inline(always)]
-    fn fill_from_table(&mut self, table: &GapTable, batch: &mut [u64; BATCH]) -> usize {
-        let draws = &mut self.draws[..BATCH / 8];
-        self.random.fill(draws);
-        let mut last = self.slots.start.wrapping_sub(1);
-        for (slot, &draw) in batch.iter_mut().zip(draws.as_flattened().as_chunks().0) {
-            let first_bits = u16::from_le_bytes(draw);
-            last = last.wrapping_add(match table.steps[usize::from(first_bits)] {
-                0 => table.decide(first_bits, &mut self.random),
-                step => step.into(),
-            });
-            *slot = last;
+    fn fill_from_table(&mut self, table: &GapTable, batch: &mut [u64; BATCH], cpu: Cpu) -> usize {
+        let (mut draws, mut skips) = ([[0; 2]; BATCH], [0; BATCH]);
+        self.random.fill(draws.as_flattened_mut().as_chunks_mut().0);
+        look_up(&table.skips, &draws, &mut skips);
+        skip_through(&skips, self.slots.start, batch, cpu);
+        for (start, skips) in (0..).step_by(64).zip(skips.as_chunks::<64>().0) {
+            let flags = std::array::from_fn(|index| u8::from(skips[index] == UNSETTLED));
+            for place in ones(cpu.plane(&flags, 0)).map(|place| start + place) {
+                let skipped = table.decide(u16::from_le_bytes(draws[place]), &mut self.random);
+                let later = batch[place..].iter_mut();
+                later.for_each(|slot| *slot = *slot + skipped - u64::from(UNSETTLED));
+            }
         }
+        let last = batch[BATCH - 1];
         self.slots.start = last + 1;
         if last < self.slots.end { BATCH } else { batch.partition_point(|&at| at < self.slots.end) }
     }
@@ -158,15 +165,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tabled_step_is_that_of_every_draw_with_those_first_bits() {
+    fn a_tabled_gap_is_that_of_every_draw_with_those_first_bits() {
         for probability in [LEAST_TABLED_PROBABILITY, 0.083, 0.5, 0.999, 1.0] {
             let table = GapTable::new(probability);
             let skipped = |draw: u64| table.bounds.iter().filter(|&&bound| draw < bound).count();
-            for (first_bits, &step) in (0u64..).zip(table.steps.iter()) {
+            for (first_bits, &tabled) in (0u64..).zip(table.skips.iter()) {
                 let ends = [first_bits << LATER_BITS, ((first_bits + 1) << LATER_BITS) - 1];
                 let [most, least] = ends.map(skipped);
                 let is_settled = least == most && most < table.bounds.len();
-                assert_eq!(usize::from(step), if is_settled { least + 1 } else { 0 });
+                assert_eq!(tabled, if is_settled { least as u8 } else { UNSETTLED });
             }
         }
     }
@@ -179,7 +186,7 @@ mod tests {
             let mut candidates = Candidates::new(&gaps, 5..u64::MAX / 4, Stream::new(&[6; 32]));
             let (mut found, mut next) = (vec![], 5);
             for _ in 0..2000 {
-                candidates.fill(&mut batch);
+                candidates.fill(&mut batch, Cpu::detect());
                 found.extend(batch.map(|slot| slot - std::mem::replace(&mut next, slot + 1)));
             }
             for least in [1, 2, 40, 200, 254, 255, 256, 280] {

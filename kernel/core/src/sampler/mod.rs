@@ -62,6 +62,9 @@ pub fn sample(train: &Train, receiver: &Receiver, seed: &Seed, cpu: Cpu) -> Resu
     let count = ((pulses as f64 * highest / CANDIDATES_A_PART) as u16).clamp(1, most_parts);
     let start = |part: u16| pulses.min(pulses.div_ceil(count.into()) * u64::from(part));
 
+    let mean_gap = dead_slots as f64 + 1.0 / gain;
+    let room = (1.05 * pulses as f64 / mean_gap / f64::from(count)).min(2.0 * CANDIDATES_A_PART);
+
     let for_part = |part: u16| Detectors {
         train,
         afterpulsing: &afterpulsing,
@@ -69,8 +72,8 @@ pub fn sample(train: &Train, receiver: &Receiver, seed: &Seed, cpu: Cpu) -> Resu
         dead_slots,
         random: Stream::numbered(seed, 2).for_part(part),
         live_from: 0,
-        slots: Encoder::for_mean_gap(dead_slots as f64 + 1.0 / gain).starting_at(start(part)),
-        codes: Vec::new(),
+        slots: Encoder::for_mean_gap(mean_gap).starting_at(start(part)).expecting(room as usize),
+        codes: Vec::with_capacity(room as usize),
     };
     let mut parts: Vec<_> = (0..count).map(for_part).collect();
     cpu.share((0..count).zip(&mut parts), |(part, detectors)| {
@@ -81,7 +84,7 @@ pub fn sample(train: &Train, receiver: &Receiver, seed: &Seed, cpu: Cpu) -> Resu
         cpu.run_widest(
             #[inline(always)]
             || loop {
-                let found = candidates.fill(&mut slots);
+                let found = candidates.fill(&mut slots, cpu);
                 let classes = train.look_up(&slots[..found], &mut room, cpu);
                 let clicks = usual.thin((&slots, classes, found), &mut kept, &mut thinning, cpu);
                 detectors.detect(&kept.slots[..clicks], &kept.codes[..clicks]);
@@ -93,7 +96,7 @@ pub fn sample(train: &Train, receiver: &Receiver, seed: &Seed, cpu: Cpu) -> Resu
     });
 
     let codes = parts.iter().map(|part| &part.codes[..]).collect::<Vec<_>>().concat();
-    let mut slots = for_part(0).slots;
+    let mut slots = Encoder::for_mean_gap(mean_gap).expecting(codes.len() + codes.len() / 8);
     (0..).zip(&parts).for_each(|(part, detectors)| slots.append(&detectors.slots, start(part)));
     Ok(Clicks { slots: slots.finish(), codes })
 }

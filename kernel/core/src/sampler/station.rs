@@ -5,6 +5,7 @@ use rand::RngCore;
 use super::candidates::{Candidates, Gaps};
 use super::table::{Table, total};
 use super::{Clicks, Outcomes};
+use crate::cpu::Cpu;
 use crate::emitter::Emitter;
 use crate::positions::Encoder;
 use crate::random::{BATCH, Seed, Stream};
@@ -36,7 +37,7 @@ pub fn sample(
     let (mut announced, mut codes) = (Encoder::for_mean_gap(1.0 / gain), Vec::new());
     let (mut batch, mut near, mut far) = ([0; BATCH], [[0; 16]; BATCH], [[0; 16]; BATCH]);
     loop {
-        let count = candidates.fill(&mut batch);
+        let count = candidates.fill(&mut batch, Cpu::PORTABLE);
         let slots = &batch[..count];
         let pairs = ends[0].look_up(slots, &mut near).zip(ends[1].look_up(slots, &mut far));
         for (&slot, (a, b)) in slots.iter().zip(pairs) {

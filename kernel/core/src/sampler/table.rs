@@ -65,13 +65,14 @@ const LATER_BITS: u32 = 63 - 8;
 /// The first byte of a draw nearly always settles the outcome, so the rest is drawn only if needed.
 pub struct Guide {
     tables: Vec<Table>,
-    verdicts: Box<[[u16; 256]; 16]>,
+    /// By class, and then by that byte.
+    verdicts: Box<[u16; 16 * 256]>,
 }
 
 impl Guide {
     pub fn new(tables: Vec<Table>) -> Self {
-        let mut verdicts = Box::new([[0; 256]; 16]);
-        for (table, verdicts) in tables.iter().zip(verdicts.iter_mut()) {
+        let mut verdicts = Box::new([0; 16 * 256]);
+        for (table, verdicts) in tables.iter().zip(verdicts.chunks_mut(256)) {
             for (byte, verdict) in (0u64..).zip(verdicts) {
                 let (least, most) = (byte << LATER_BITS, ((byte + 1) << LATER_BITS) - 1);
                 let is_settled = table.place(least) == table.place(most);
@@ -93,17 +94,17 @@ impl Guide {
         let mut draws = [[0; 16]; BATCH / 16];
         random.fill(&mut draws);
         let (bytes, mut verdicts) = (draws.as_flattened(), [0; BATCH]);
-        for (index, verdict) in verdicts.iter_mut().enumerate() {
-            *verdict = u16::from(classes[index] % 16) << 8 | u16::from(bytes[index]);
+        let mut entries = [[0; 2]; BATCH];
+        for (index, entry) in entries.iter_mut().enumerate() {
+            *entry = (u16::from(classes[index] % 16) << 8 | u16::from(bytes[index])).to_le_bytes();
         }
-        for verdict in &mut verdicts {
-            *verdict = self.verdicts.as_flattened()[usize::from(*verdict) % 4096];
-        }
+        look_up(&self.verdicts, &entries, &mut verdicts);
         // From here on, no address depends on a verdict that is still being loaded.
         let mut clicks = 0;
-        for (start, slots) in (0..count).step_by(64).zip(slots.as_chunks().0) {
-            let flags = std::array::from_fn(|index| (verdicts[start + index] >> 8) as u8);
-            let mut codes = std::array::from_fn(|index| verdicts[start + index] as u8);
+        let stretches = slots.as_chunks().0.iter().zip(verdicts.as_chunks::<64>().0);
+        for (start, (slots, verdicts)) in (0..count).step_by(64).zip(stretches) {
+            let flags = std::array::from_fn(|index| (verdicts[index] >> 8) as u8);
+            let mut codes = std::array::from_fn(|index| verdicts[index] as u8);
             let present = first(count - start);
             let mut clicking = cpu.plane(&flags, CLICK_FLAG) & present;
             for place in ones(cpu.plane(&flags, UNDECIDED_FLAG) & present) {
@@ -122,6 +123,18 @@ impl Guide {
     fn decide(&self, class: u8, byte: u8, random: &mut Stream) -> u16 {
         let draw = u64::from(byte) << LATER_BITS | random.next_u64() >> (64 - LATER_BITS);
         self.tables[usize::from(class)].verdict(draw)
+    }
+}
+
+/// Inlined, this would be vectorised, which is slower for loads from scattered places.
+#[inline(never)]
+pub fn look_up<T: Copy, const SIZE: usize>(
+    table: &[T; SIZE],
+    entries: &[[u8; 2]; BATCH],
+    found: &mut [T; BATCH],
+) {
+    for (found, &entry) in found.iter_mut().zip(entries) {
+        *found = table[usize::from(u16::from_le_bytes(entry)) % SIZE];
     }
 }
 

@@ -28,6 +28,11 @@ pub fn multiply(matrix: &mut [Lanes], vector: &mut [Lanes], cpu: Cpu) {
     basis::change(matrix, Change::Transposed, cpu);
 }
 
+/// The same for `matrix[0]` alone, which is quicker to sum column by column.
+pub fn multiply_first_rows(matrix: &mut [Lanes], vector: &[Lanes], cpu: Cpu) {
+    Step::FirstRows(matrix, vector).take(cpu);
+}
+
 /// Once a node is split, its two halves are independent.
 fn multiply_node(matrix: &mut [Lanes], vector: &mut [Lanes], first_leaf: usize, cpu: Cpu) {
     let Some(each) = cpu.halved().filter(|_| matrix.len() >= LEAST_SHARED) else {
@@ -50,6 +55,7 @@ enum Step<'a> {
     SplitTransposed(&'a mut [Lanes], u64),
     MergeTransposed(&'a mut [Lanes], u64),
     Walk(&'a mut [Lanes], &'a mut [Lanes], usize),
+    FirstRows(&'a mut [Lanes], &'a [Lanes]),
 }
 
 impl Step<'_> {
@@ -89,6 +95,7 @@ impl Step<'_> {
             Self::SplitTransposed(node, constant) => split_transposed(node, constant, scale),
             Self::MergeTransposed(node, constant) => merge_transposed(node, constant, scale),
             Self::Walk(matrix, vector, first_leaf) => walk(matrix, vector, first_leaf, scale),
+            Self::FirstRows(matrix, vector) => first_rows(matrix, vector, scale),
         }
     }
 }
@@ -160,8 +167,28 @@ fn leaf_product(
     constant: u64,
     scale: impl Fn(Lanes, u64) -> Lanes,
 ) -> Lanes {
-    let wrapped = [matrix.0, scale(matrix, constant).0];
-    let (entries, mut sum) = (wrapped.as_flattened(), Lanes::default());
+    square_product([matrix, scale(matrix, constant)], vector, scale)
+}
+
+#[inline(always)]
+fn first_rows(matrix: &mut [Lanes], vector: &[Lanes], scale: impl Fn(Lanes, u64) -> Lanes + Copy) {
+    let mut sum = Lanes::default();
+    for (index, &part) in vector.iter().enumerate() {
+        let later = matrix.get(index + 1).copied().unwrap_or_default();
+        sum ^= square_product([matrix[index], later], part, scale);
+    }
+    matrix[0] = sum;
+}
+
+/// Of the square Hankel matrix with these entries.
+#[inline(always)]
+fn square_product(
+    entries: [Lanes; 2],
+    vector: Lanes,
+    scale: impl Fn(Lanes, u64) -> Lanes,
+) -> Lanes {
+    let entries = [entries[0].0, entries[1].0];
+    let (entries, mut sum) = (entries.as_flattened(), Lanes::default());
     for column in 0..LANES {
         sum ^= scale(Lanes(std::array::from_fn(|row| entries[row + column])), vector.0[column]);
     }

@@ -13,6 +13,9 @@ use crate::cpu::Cpu;
 use crate::{Result, require};
 use field::{LANES, Lanes};
 
+/// The elements taken at a time, where no transform is needed.
+const DIRECT_SIZE: usize = 256;
+
 pub fn hash(input: &Bits, seed: &Bits, output_bits: usize, cpu: Cpu) -> Result<Bits> {
     require(!input.is_empty() && output_bits > 0, "input and output need at least one bit")?;
     require(seed.len() + 1 == input.len() + output_bits, "the seed needs input + output - 1 bits")?;
@@ -20,7 +23,8 @@ pub fn hash(input: &Bits, seed: &Bits, output_bits: usize, cpu: Cpu) -> Result<B
     // Row r sums the digit products that begin in digit `last_digit + r - 1` of the whole product.
     let (last_digit, offset) = ((input.len() - 1) / 32, (input.len() - 1) % 32);
     let (rows, columns) = (2 * output_bits.div_ceil(64) + 2, last_digit + 1);
-    let size = cheapest_transform(rows, columns);
+    let has_few_rows = rows <= LANES; // as for a verification tag
+    let size = if has_few_rows { DIRECT_SIZE } else { cheapest_transform(rows, columns) };
     let width = size + 1 - rows;
 
     let mut sums = vec![0; rows];
@@ -31,7 +35,11 @@ pub fn hash(input: &Bits, seed: &Bits, output_bits: usize, cpu: Cpu) -> Result<B
         fill(&mut vector, |index| {
             if index < width { digit(input, last_digit.wrapping_sub(start + index)) } else { 0 }
         });
-        hankel::multiply(&mut matrix, &mut vector, cpu);
+        if has_few_rows {
+            hankel::multiply_first_rows(&mut matrix, &vector, cpu);
+        } else {
+            hankel::multiply(&mut matrix, &mut vector, cpu);
+        }
         for (sums, parts) in sums.chunks_mut(LANES).zip(&matrix) {
             sums.iter_mut().zip(parts.0).for_each(|(sum, part)| *sum ^= part);
         }
