@@ -114,6 +114,7 @@ fn transpose(tile: &mut Tile) {
 fn swap_corners<const SIDE: usize>(tile: &mut Tile) {
     let low_halves = u64::MAX / ((1 << SIDE) + 1);
     for square in tile.chunks_exact_mut(2 * SIDE) {
+        std::hint::black_box(()); // or the compiler vectorises across squares, by gathering
         let (upper, lower) = square.split_at_mut(SIDE);
         for (upper, lower) in upper.as_flattened_mut().iter_mut().zip(lower.as_flattened_mut()) {
             let difference = (*upper >> SIDE ^ *lower) & low_halves;

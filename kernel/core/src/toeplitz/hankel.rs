@@ -18,6 +18,9 @@ use crate::cpu::Cpu;
 /// A node with fewer vectors is not worth a second thread.
 const LEAST_SHARED: usize = if cfg!(test) { 8 } else { 1 << 14 };
 
+/// The leaves of a twig.
+const TWIG: usize = 32;
+
 /// Sets `matrix[i]` to `Σ_j matrix[i + j] · vector[j]`, counting in elements, wherever no nonzero
 /// `vector[j]` reaches past the end. The two have one length, a power of two. `vector` is used up.
 pub fn multiply(matrix: &mut [Lanes], vector: &mut [Lanes], cpu: Cpu) {
@@ -100,7 +103,8 @@ impl Step<'_> {
     }
 }
 
-/// Depth first, so that all but the top of the tree stays in the cache.
+/// Depth first, so that all but the top of the tree stays in the cache. A twig is taken a level at
+/// a time, so that few steps wait for another.
 #[inline(always)]
 fn walk(
     matrix: &mut [Lanes],
@@ -108,18 +112,30 @@ fn walk(
     first_leaf: usize,
     scale: impl Fn(Lanes, u64) -> Lanes + Copy,
 ) {
+    let twig = matrix.len().min(TWIG);
     let depth = matrix.len().ilog2();
     let point = |leaf: usize, level: u32| point((first_leaf + leaf) >> level);
-    for leaf in 0..matrix.len() {
-        for level in (0..leaf.trailing_zeros().min(depth)).rev() {
-            let (node, constant) = (leaf..leaf + (2 << level), point(leaf, level));
-            split(&mut vector[node.clone()], constant, scale);
-            split_transposed(&mut matrix[node], constant, scale);
+    for (start, end) in (0..matrix.len()).step_by(twig).map(|start| (start, start + twig)) {
+        for level in (0..start.trailing_zeros().min(depth)).rev() {
+            for leaf in (start..end).step_by(2 << level) {
+                let (node, constant) = (leaf..leaf + (2 << level), point(leaf, level));
+                split(&mut vector[node.clone()], constant, scale);
+                split_transposed(&mut matrix[node], constant, scale);
+            }
         }
-        matrix[leaf] = leaf_product(matrix[leaf], vector[leaf], point(leaf, 0), scale);
-        for level in 0..leaf.trailing_ones() {
-            let start = leaf + 1 - (2 << level);
-            merge_transposed(&mut matrix[start..=leaf], point(start, level), scale);
+        // A leaf's entries wrap around its modulus, times the constant.
+        let mut entries = [[Lanes::default(); 2]; TWIG];
+        for (leaf, entries) in (start..end).zip(&mut entries) {
+            *entries = [matrix[leaf], scale(matrix[leaf], point(leaf, 0))];
+        }
+        for (leaf, entries) in (start..end).zip(&entries) {
+            matrix[leaf] = square_product(entries, &vector[leaf], scale);
+        }
+        for level in 0..end.trailing_zeros() {
+            let lowest = end - twig.max(2 << level);
+            for leaf in (lowest..end).step_by(2 << level) {
+                merge_transposed(&mut matrix[leaf..leaf + (2 << level)], point(leaf, level), scale);
+            }
         }
     }
 }
@@ -161,21 +177,10 @@ fn merge_transposed(node: &mut [Lanes], constant: u64, scale: impl Fn(Lanes, u64
 }
 
 #[inline(always)]
-fn leaf_product(
-    matrix: Lanes,
-    vector: Lanes,
-    constant: u64,
-    scale: impl Fn(Lanes, u64) -> Lanes,
-) -> Lanes {
-    square_product([matrix, scale(matrix, constant)], vector, scale)
-}
-
-#[inline(always)]
 fn first_rows(matrix: &mut [Lanes], vector: &[Lanes], scale: impl Fn(Lanes, u64) -> Lanes + Copy) {
-    let mut sum = Lanes::default();
-    for (index, &part) in vector.iter().enumerate() {
-        let later = matrix.get(index + 1).copied().unwrap_or_default();
-        sum ^= square_product([matrix[index], later], part, scale);
+    let (mut sum, last) = (Lanes::default(), [matrix[matrix.len() - 1], Lanes::default()]);
+    for (index, part) in vector.iter().enumerate() {
+        sum ^= square_product(matrix[index..].first_chunk().unwrap_or(&last), part, scale);
     }
     matrix[0] = sum;
 }
@@ -183,12 +188,13 @@ fn first_rows(matrix: &mut [Lanes], vector: &[Lanes], scale: impl Fn(Lanes, u64)
 /// Of the square Hankel matrix with these entries.
 #[inline(always)]
 fn square_product(
-    entries: [Lanes; 2],
-    vector: Lanes,
+    entries: &[Lanes; 2],
+    vector: &Lanes,
     scale: impl Fn(Lanes, u64) -> Lanes,
 ) -> Lanes {
-    let entries = [entries[0].0, entries[1].0];
-    let (entries, mut sum) = (entries.as_flattened(), Lanes::default());
+    // SAFETY: both types are sixteen words of plain data.
+    let entries = unsafe { std::mem::transmute::<&[Lanes; 2], &[u64; 2 * LANES]>(entries) };
+    let mut sum = Lanes::default();
     for column in 0..LANES {
         sum ^= scale(Lanes(std::array::from_fn(|row| entries[row + column])), vector.0[column]);
     }
