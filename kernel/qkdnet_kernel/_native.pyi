@@ -120,6 +120,10 @@ class CascadeCorrector:
 
     def key(self) -> bytes: ...
     @property
+    def is_searching(self) -> bool:
+        """Whether an odd block will outlast the next step, which then begins no pass."""
+
+    @property
     def corrections(self) -> int: ...
     @property
     def disclosed(self) -> int: ...

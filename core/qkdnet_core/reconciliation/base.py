@@ -76,3 +76,7 @@ class Reconciler:
         from qkdnet_core.reconciliation.parity_search import SearchCorrector
 
         return SearchCorrector(self, key, block)
+
+    def is_searching(self, corrector: Corrector) -> bool:
+        """Whether its next step only goes on with the last questions, whatever the block's size."""
+        return False

@@ -19,6 +19,9 @@ class FastCascade(Reconciler):
         settings = block.bits, block.seed, block.error_rate, self.is_efficient
         return _Corrector(kernel.CascadeCorrector(key, *settings))
 
+    def is_searching(self, corrector: Corrector) -> bool:
+        return isinstance(corrector, _Corrector) and corrector.is_searching
+
 
 class EfficientCascade(FastCascade):
     """It discloses less, in more round trips."""
@@ -47,3 +50,7 @@ class _Corrector:
 
     def key(self) -> bytes:
         return self._cascade.key()
+
+    @property
+    def is_searching(self) -> bool:
+        return self._cascade.is_searching

@@ -1,5 +1,6 @@
 """Error correction: carries a reconciler's questions and answers, and counts what they disclose."""
 
+import math
 from typing import NamedTuple
 
 import qkdnet_kernel as kernel
@@ -11,6 +12,8 @@ from qkdnet_core.rounds.sides import ReceiverSide, ReceiverSteps, SenderSide, Se
 from qkdnet_core.settings.model import RoundSettings
 
 _LARGEST_QUICK_BLOCK = 2_000_000
+# In a larger one, a question is quick if it has fewer bytes than those that begin Cascade's passes.
+_BITS_A_QUICK_BYTE = 2_000
 
 
 class Corrected(NamedTuple):
@@ -27,9 +30,9 @@ def respond(
     side: SenderSide, reconciler: Reconciler, key: SiftedKey, block: Block
 ) -> SenderSteps[Corrected]:
     responder, record = reconciler.responder(key.packed, block), side.record
-    is_quick = _has_quick_steps(side.link, reconciler, block)
+    quick_bytes = _quick_question_bytes(side.link, reconciler, block)
     while True:
-        reply = yield from side.hear(m.Questions, m.Reconciled, is_quick=is_quick)
+        reply = yield from side.hear(m.Questions, m.Reconciled, quick_bytes=quick_bytes)
         if isinstance(reply, m.Reconciled):
             same = ReconciledKey(key.packed, key.length)
             return Corrected(same, record.leaked_bits, reply.corrections)
@@ -44,11 +47,14 @@ def correct(
     side: ReceiverSide, reconciler: Reconciler, key: SiftedKey, block: Block
 ) -> ReceiverSteps[Corrected]:
     corrector, leaked = reconciler.corrector(key.packed, block), 0
-    is_quick = _has_quick_steps(side.link, reconciler, block)
+    quick_bytes = _quick_question_bytes(side.link, reconciler, block)
     question = corrector.step(b"")
     while question is not None:
         side.say(m.Questions(question))
-        parities = yield from side.hear(m.Parities, is_quick=is_quick)
+        is_quick = len(question) < quick_bytes and (
+            block.bits <= _LARGEST_QUICK_BLOCK or reconciler.is_searching(corrector)
+        )
+        parities = yield from side.hear(m.Parities, quick_bytes=math.inf if is_quick else 0)
         leaked += _counted(parities)
         question = corrector.step(parities.bits)
     corrected = corrector.key()
@@ -67,6 +73,7 @@ def _counted(parities: m.Parities) -> int:
     return count
 
 
-def _has_quick_steps(link: RoundSettings, reconciler: Reconciler, block: Block) -> bool:
-    has_no_tags = link.auth_schedule != "per-message"
-    return reconciler.has_short_steps and has_no_tags and block.bits <= _LARGEST_QUICK_BLOCK
+def _quick_question_bytes(link: RoundSettings, reconciler: Reconciler, block: Block) -> float:
+    if not reconciler.has_short_steps or link.auth_schedule == "per-message":
+        return 0
+    return math.inf if block.bits <= _LARGEST_QUICK_BLOCK else block.bits / _BITS_A_QUICK_BYTE

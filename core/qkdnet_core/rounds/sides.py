@@ -64,10 +64,10 @@ class SenderSide(_Side):
         self.reconciled_share: float | None = None  # for displays, where that stage is long
 
     def hear(
-        self, *expected: type[M], train: Train | None = None, is_quick: bool = False
+        self, *expected: type[M], train: Train | None = None, quick_bytes: float = 0
     ) -> SenderSteps[M]:
         self.distilling_trips += not isinstance(self._next_message, m.Open | m.Sent)
-        reply = self.transcript.read((yield Reply(self._frame(), train, is_quick)), *expected)
+        reply = self.transcript.read((yield Reply(self._frame(), train, quick_bytes)), *expected)
         self.stopwatch.count_as_authentication(self.transcript.take_authentication_time())
         return reply
 
@@ -87,8 +87,8 @@ class ReceiverSide(_Side):
         self.size_limit = 0
         self.is_done = False
 
-    def hear(self, *expected: type[M], is_quick: bool = False) -> ReceiverSteps[M]:
-        frame = yield Reply(self._frame(), is_quick_to_handle=is_quick)
+    def hear(self, *expected: type[M], quick_bytes: float = 0) -> ReceiverSteps[M]:
+        frame = yield Reply(self._frame(), quick_bytes=quick_bytes)
         message: m.Message = self.transcript.read(frame, *expected, type(self._giving_up))
         if message == self._giving_up:
             raise GivenUp

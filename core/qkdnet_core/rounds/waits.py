@@ -11,7 +11,7 @@ class Reply:
 
     frame: bytes
     train: Train | None = None
-    is_quick_to_handle: bool = False  # so the next step is not worth a thread
+    quick_bytes: float = 0  # after a shorter answer, the next step is not worth a thread
 
 
 @dataclass(frozen=True)

@@ -278,6 +278,11 @@ mod _native {
         }
 
         #[getter]
+        fn is_searching(&self) -> bool {
+            self.0.is_searching()
+        }
+
+        #[getter]
         fn corrections(&self) -> usize {
             self.0.corrections()
         }

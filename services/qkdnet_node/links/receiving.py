@@ -55,7 +55,7 @@ class _Round:
     receiver: Receiver
     keys: RoundKeys
     stepping: asyncio.Lock = field(default_factory=asyncio.Lock)
-    is_next_step_quick: bool = False
+    quick_bytes: float = 0
 
 
 class ReceivingLink:
@@ -164,7 +164,7 @@ class ReceivingLink:
         try:
             wait = (
                 receiver.step(frame)
-                if round_.is_next_step_quick
+                if len(frame) < round_.quick_bytes
                 else await compute(receiver.step, frame)
             )
             while isinstance(wait, Measurement):
@@ -174,7 +174,7 @@ class ReceivingLink:
                 await round_.keys.record_spending()
                 if receiver.key:
                     await self._end.pool.deposit(receiver.key, receiver.placement, as_sender=False)
-            goes_on, round_.is_next_step_quick = not receiver.is_done, wait.is_quick_to_handle
+            goes_on, round_.quick_bytes = not receiver.is_done, wait.quick_bytes
         except CallFailed as failure:
             raise aborted_with(failure.refusal, str(failure)) from None
         except Malformed as reason:

@@ -140,11 +140,12 @@ class SendingRound:
         while wait := step(awaited) if is_quick else await compute(step, awaited):
             awaited, is_quick = None, False
             match wait:
-                case Reply(frame, train, is_quick):
+                case Reply(frame, train, quick_bytes):
                     await self._keys.record_spending()
                     if train:
                         await self._emit(train)
                     awaited = wire.carry(await self._exchange(wire.carry(frame), earlier))
+                    is_quick = len(awaited) < quick_bytes
                 case OwnOutcomes():
                     path = (*train_path(self.link.id, self.id, self._trains - 1), "outcomes")
                     awaited = (await self._end.channel.call("POST", path)).content

@@ -94,6 +94,22 @@ impl Corrector {
         Bits::from_words(self.key.words().to_vec(), self.key_bits)
     }
 
+    /// In some frame every part will have over two bits. No error can be found there, so an odd
+    /// block outlasts the next step, and that begins no pass.
+    pub fn is_searching(&self) -> bool {
+        let mut goes_on = vec![None; self.frames.count];
+        for &(block, part) in self.passes.iter().flat_map(|pass| &pass.cutting) {
+            let last_part = (block.len() - 1) % part + 1;
+            *goes_on[block.start as usize / self.frames.size].get_or_insert(true) &= last_part > 2;
+        }
+        !self.is_beginning && goes_on.contains(&Some(true))
+    }
+
+    #[cfg(test)]
+    pub fn passes(&self) -> usize {
+        self.passes.len()
+    }
+
     pub fn corrections(&self) -> usize {
         self.corrections
     }
@@ -109,22 +125,24 @@ impl Corrector {
 
     #[inline(always)]
     fn write_questions(&mut self) {
-        self.questions.clear();
-        let to_the_end = self.asks_for_frames();
+        let (mut questions, to_the_end) =
+            (std::mem::take(&mut self.questions), self.asks_for_frames());
+        questions.clear();
         for (number, pass) in self.passes.iter().enumerate() {
             let question =
                 |cut: u32| number as u64 * self.frames.bits() as u64 + u64::from(cut) - 1;
             for &(block, part) in &pass.cutting {
                 let mut cut = block.start + part;
                 while cut < block.end {
-                    self.questions.push(question(cut));
+                    questions.push(question(cut));
                     cut += part;
                 }
                 if to_the_end {
-                    self.questions.push(question(block.end));
+                    questions.push(question(block.end));
                 }
             }
         }
+        self.questions = questions;
     }
 
     #[inline(always)]

@@ -50,20 +50,27 @@ type Tile = [[u64; TILE_WORDS]; 64];
 /// every frame, and whole words move.
 pub fn apply(sources: &[u16], key: &Bits, cpu: Cpu) -> Bits {
     let mut shuffled = vec![0; key.words().len()];
+    let places: Vec<u16> = sources.iter().map(|&from| place_in_tiles(from)).collect();
     let groups = key.words().chunks(sources.len()).zip(shuffled.chunks_mut(sources.len()));
     cpu.share(groups, |(group, shuffled)| {
         cpu.run_widest(
             #[inline(always)]
-            || apply_to_group(sources, group, shuffled),
+            || apply_to_group(&places, group, shuffled),
         )
     });
     Bits::from_words(shuffled, key.len())
 }
 
+/// The word that holds this bit of every frame, among all of a group's transposed tiles.
+fn place_in_tiles(index: u16) -> u16 {
+    let (words, word, bit) = (TILE_WORDS as u16, index / 64, index % 64);
+    (word / words * 64 + bit) * words + word % words
+}
+
 /// Of up to 64 frames.
 #[inline(always)]
-fn apply_to_group(sources: &[u16], group: &[u64], shuffled: &mut [u64]) {
-    let frame_words = sources.len() / 64;
+fn apply_to_group(places: &[u16], group: &[u64], shuffled: &mut [u64]) {
+    let frame_words = places.len() / 64;
     let columns = |tile: usize| TILE_WORDS * tile..frame_words.min(TILE_WORDS * (tile + 1));
     let mut tiles: Vec<Tile> = Vec::with_capacity(frame_words.div_ceil(TILE_WORDS));
     let mut tile: Tile = [[0; TILE_WORDS]; 64];
@@ -75,11 +82,11 @@ fn apply_to_group(sources: &[u16], group: &[u64], shuffled: &mut [u64]) {
         transpose(&mut tile);
         tiles.push(tile);
     }
-    for (number, sources) in sources.chunks(64 * TILE_WORDS).enumerate() {
-        for (column, sources) in sources.as_chunks::<64>().0.iter().enumerate() {
-            for (row, &from) in tile.iter_mut().zip(sources) {
-                let (word, bit) = (usize::from(from / 64), usize::from(from % 64));
-                row[column] = tiles[word / TILE_WORDS][bit][word % TILE_WORDS];
+    let words = tiles.as_flattened().as_flattened();
+    for (number, places) in places.chunks(64 * TILE_WORDS).enumerate() {
+        for (column, places) in places.as_chunks::<64>().0.iter().enumerate() {
+            for (row, &place) in tile.iter_mut().zip(places) {
+                row[column] = words[usize::from(place)];
             }
         }
         transpose(&mut tile);

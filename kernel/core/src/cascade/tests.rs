@@ -99,3 +99,23 @@ fn random_answers_end_without_a_panic() {
         assert_eq!(questions, Err(crate::Error::Contradiction));
     }
 }
+
+/// A node takes such steps on its event loop, where a new pass would hold up the serving of keys.
+#[test]
+fn a_step_that_was_said_to_search_begins_no_pass() {
+    let (mut random, bits) = (Stream::new(&[13; 32]), 1_000_000);
+    for setting in [Setting::Fast, Setting::Efficient] {
+        let (key, seed) = (Bits::zeros(bits), random.random());
+        let noisy: Bits = (0..bits).map(|_| random.random_bool(0.02)).collect();
+        let mut responder = Responder::new(key, &seed, Cpu::detect()).unwrap();
+        let mut corrector = Corrector::new(noisy, &seed, 0.02, setting, Cpu::detect()).unwrap();
+        let (mut questions, mut searches) = (corrector.step(&[]).unwrap(), 0);
+        while !questions.is_empty() {
+            let (was_searching, passes) = (corrector.is_searching(), corrector.passes());
+            questions = corrector.step(&responder.answer(&questions).unwrap().to_bytes()).unwrap();
+            assert!(!was_searching || corrector.passes() == passes);
+            searches += usize::from(was_searching);
+        }
+        assert!(searches > 0);
+    }
+}
