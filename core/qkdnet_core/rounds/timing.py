@@ -9,7 +9,7 @@ REALTIME_TRAIN_SECONDS = 0.5
 _LINKS_A_STEP, _LONGEST_TRAIN_SECONDS = 50, 4.0
 # A real source keeps firing while the last block is distilled, so it may run a little behind.
 MOST_SECONDS_BEHIND = 1.0
-MOST_ROUNDS_AT_ONCE = 3
+MOST_ROUNDS_AT_ONCE = 4
 _LARGE_BLOCK_BITS = 25_000_000
 
 
@@ -30,11 +30,11 @@ def can_overlap(link: RoundSettings) -> bool:
 
 
 def rounds_at_once(link: RoundSettings) -> int:
-    """When the link is pressed for time. Unpaced, a third fills the gaps between messages."""
+    """When the link is pressed for time. Unpaced, two more fill the gaps between messages."""
     if not can_overlap(link):
         return 1
-    has_third = link.pace == "max" and can_distil_two(link.block_bits)
-    return MOST_ROUNDS_AT_ONCE if has_third else 2
+    has_more = link.pace == "max" and can_distil_two(link.block_bits)
+    return MOST_ROUNDS_AT_ONCE if has_more else 2
 
 
 def round_seconds(

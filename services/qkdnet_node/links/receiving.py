@@ -1,4 +1,4 @@
-"""The receiving end of a link: it answers the sender, and holds at most three rounds."""
+"""The receiving end of a link: it answers the sender, and holds at most four rounds."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
