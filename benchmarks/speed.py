@@ -8,13 +8,14 @@ import sys
 
 import psutil
 
-from measuring import footprint, reconciliation, rounds, serving
+from measuring import footprint, reconciliation, rounds, serial_share, serving
 from measuring.sections import run_sections
 
 SECTIONS = {
     "rate": rounds.rate,
     "scaling": rounds.scaling,
     "links": rounds.several_links,
+    "serial": serial_share.serial_share,
     "qiskit": rounds.qiskit,
     "reconciliation": reconciliation.efficiency,
     "serving": serving.serving,

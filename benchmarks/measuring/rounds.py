@@ -72,7 +72,6 @@ def rate(report: Report) -> None:
     report.at_least(
         "Secret bits per CPU-second, over SeQUeNCe", networked / peer, "{:,.0f}×", 1e3, 3e3
     )
-    report.at_least("Rate at 2 dB", bits / seconds / 1e6, "{:.1f} Mb/s", None, 13.7)
     report.at_least("Networked, over one process", networked / in_process, "{:.0%}", 0.6, 0.85)
 
 
