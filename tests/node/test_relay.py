@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from harness import LocalNetwork, eventually, qkdnet, quiet_ring
+from qkdnet_node.mesh.messages import MOST_BLOCK_BYTES
 
 SHORT, LONG = list("abc"), list("aedc")
 
@@ -162,6 +163,25 @@ def test_a_request_that_the_route_cannot_meet_spends_nothing_and_one_that_it_can
         assert stocks() == before
         drawn = network.draw("a-app", "c-app", number=290, size=8192)  # more than one block
         assert network.fetch(drawn, "a-app", "c-app") == drawn
+
+
+def test_a_request_that_is_too_large_spends_nothing_right_after_another(tmp_path):
+    link = {"pace": "manual", "length_km": 0, "device": "ideal", "pool_max_bits": 19e6}
+    chain = {
+        "nodes": {name: {"saes": [f"{name}-app"]} for name in "abc"},
+        "links": [{"between": [*ends], **link} for ends in ("ab", "bc")],
+        "relay": {"stock_seconds": 0},
+    }
+    with LocalNetwork(tmp_path, chain) as network:
+        for link_id in network.links():
+            network.exchange(link_id, bits=9_000_000)
+        eventually(lambda: network.try_draw("a-app", "c-app"))
+        before = network.stock("a-app", "b-app")
+        assert 4 * 8 * MOST_BLOCK_BYTES < 256 * before < 1024 * 12288
+        with network.client("a-app", "c-app") as a:
+            assert a.get("enc_keys").status_code == 200
+            assert a.get("enc_keys?number=1024&size=12288").status_code == 503
+        assert 256 * (before - network.stock("a-app", "b-app")) < MOST_BLOCK_BYTES
 
 
 def test_only_a_neighbour_can_use_the_mesh_routes(ring):

@@ -215,7 +215,7 @@ class Refiller:
         last, size = self._last, min(self._shortfall(), MOST_BLOCK_BYTES)
         if not (last and last.path == path and self._now() < last.can_be_followed_until):
             return False
-        if self._pool.needs_sync or not 0 < _AMPLE * size <= last.supply:
+        if self._pool.needs_sync or not size or last.supply < max(_AMPLE * size, self._least()):
             return False
         try:
             await self._transfer(path, size)
