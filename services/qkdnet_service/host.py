@@ -16,18 +16,14 @@ def _boot_id() -> str:
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 
 
-def _random_bytes(size: int) -> bytes:
-    """A large block's hash seeds take megabytes, which OpenSSL's generator gives far sooner."""
-    return os.urandom(size) if size < 1 << 20 else ssl.RAND_bytes(size)
-
-
 HOST = Runtime(
     monotonic=time.monotonic,
     time_of_day=time.time,
     uptime=lambda: time.clock_gettime(time.CLOCK_BOOTTIME),
     cpu_time=time.thread_time,
     boot_id=_boot_id,
-    randomness=_random_bytes,
+    randomness=os.urandom,
     connect=ServiceClient,
     reach=ForeignKmeClient,
+    hash_seeds=ssl.RAND_bytes,
 )

@@ -61,3 +61,5 @@ class Runtime:
     connect: Callable[[str, Identity, ServiceFolder | None], Client]
     # To another's KME. The `ssl.TLSVersion` is the oldest that will do.
     reach: Callable[[Remote, ServiceFolder, ssl.TLSVersion], ForeignClient]
+    # A faster source for the public seeds that hash a block, which take megabytes.
+    hash_seeds: Randomness | None = None

@@ -19,3 +19,4 @@ class RoundContext:
     cpu_clock: Callable[[], float]  # of the calling thread, so other work on the host is not in it
     link_seconds: float = 0.0  # when it starts, on the clock of the link's drift and loss table
     longest_train_seconds: float = math.inf
+    hash_seeds: Randomness | None = None  # in place of `randomness`, for those public seeds alone

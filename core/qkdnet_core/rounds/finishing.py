@@ -20,7 +20,7 @@ def finish_as_sender(side: SenderSide, own: ReconciledKey, final: Evidenced) -> 
     record, enter = side.record, side.stopwatch.enter
     enter("verify")
     yield SettledPool()
-    seed = side.randomness(own.seed_bytes(VERIFICATION_BITS))
+    seed = side.hash_seed(own.seed_bytes(VERIFICATION_BITS))
     tag = own.verification_tag(seed)
     verdict = yield from side.ask(m.Verify(seed, tag), m.Verified)
     if not (key := own.verified(tag, verdict.tag)):
@@ -30,7 +30,7 @@ def finish_as_sender(side: SenderSide, own: ReconciledKey, final: Evidenced) -> 
 
     enter("amplify")
     length = Bound(side.link, side.plan, final(verdict.decoy_errors)).length()
-    seed = side.randomness(key.seed_bytes(length))
+    seed = side.hash_seed(key.seed_bytes(length))
     placement = side.place(length // 8, verdict.stock) if side.link.serves_keys else b""
     yield from side.ask(m.Finish(length, seed, placement), m.Done)
     secret = key.amplify(seed, length, side.transcript.proof())

@@ -60,6 +60,7 @@ class SenderSide(_Side):
         self.transmission = Transmission(
             context.link, plan, context.link_seconds, context.longest_train_seconds
         )
+        self.hash_seed = context.hash_seeds or context.randomness
         self.distilling_trips = 0
         self.reconciled_share: float | None = None  # for displays, where that stage is long
 

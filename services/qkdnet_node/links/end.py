@@ -91,6 +91,7 @@ class LinkEnd:
             runtime.cpu_time,
             link_seconds,
             self.train_seconds if short_trains else math.inf,
+            runtime.hash_seeds,
         )
 
     async def round_keys(self, method: str, reserve_start: int | None = None) -> RoundKeys:
