@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from harness import LocalNetwork, eventually, qkdnet, triangle
 from qkdnet_core.settings.model import Network
+from qkdnet_deploy.layout import node_folder
 from qkdnet_deploy.sharing import share_links
 from qkdnet_service.config import ManagerConfig
+from qkdnet_service.tls.revocations import revocations_in
 
 PAIRS = st.lists(
     st.frozensets(st.sampled_from("abcdefg"), min_size=2, max_size=2), min_size=1, unique=True
@@ -102,3 +104,22 @@ def test_apply_changes_their_number_and_restarts_no_node(network, count):
     assert network.services()["alice"] == before["alice"]
     targets = (network.state / "prometheus/services.yml").read_text()
     assert targets.count("service: channel") == count
+
+
+def test_a_removed_channel_can_be_revoked_and_comes_back_with_a_new_certificate(network):
+    def apply(count):
+        file = network.folder / "network.json"
+        file.write_text(json.dumps(triangle(pace="manual") | {"channels": count}))
+        qkdnet("apply", file, "--state", network.state, check=True)
+        eventually(lambda: len(shares(network)) == count)
+
+    def generation():
+        alice = node_folder(network.state, "alice")
+        return revocations_in(alice).generation("channel", "channel-2")
+
+    apply(1)
+    before = generation()
+    qkdnet("revoke", "channel-2", "--state", network.state, check=True)
+    assert generation() > before
+    apply(2)
+    eventually(lambda: make_key(network))
