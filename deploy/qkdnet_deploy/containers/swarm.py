@@ -77,7 +77,8 @@ def _redis(workload: Workload, image: str) -> dict[str, Any]:
 
 
 def _confined(workload: Workload, folder: str, probe: list[str]) -> dict[str, Any]:
-    # Volumes are local to a host, so a container that keeps anything must not move.
+    # Volumes are local to a host, so a container that keeps anything must not move. A channel can
+    # compute its links' keys, so it stays among the managers, which hold every secret anyway.
     place = f"node.hostname == {workload.host}" if workload.host else "node.role == manager"
     return {
         "command": command(workload),
@@ -89,7 +90,7 @@ def _confined(workload: Workload, folder: str, probe: list[str]) -> dict[str, An
         "healthcheck": {"test": probe, "interval": "5s", "start_period": "60s"},
         "deploy": {
             "endpoint_mode": "dnsrr",  # one task needs no load balancer
-            "placement": {"constraints": [] if workload.is_spread else [place]},
+            "placement": {"constraints": [place]},
             "resources": {"limits": {"memory": f"{workload.memory_mib}M"}},
             "restart_policy": {"condition": "any", "delay": "1s"},
             "update_config": {"order": "stop-first"},  # two processes must not serve one pool

@@ -36,7 +36,7 @@ class Workload:
     host: str | None = None
     redis: str | None = None
     skip_psk: tuple[int, int] | None = None  # the port to publish, and the one inside
-    is_spread: bool = False  # one of several channels, which keep nothing and may run anywhere
+    is_spread: bool = False  # one of several channels, which should not share a host
 
 
 def redis_host(node: str) -> str:
