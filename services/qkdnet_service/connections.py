@@ -196,7 +196,8 @@ class Connection(HttpToolsProtocol):
         if first_bytes.startswith(MAJOR_VERSIONS):
             return FramedConnection(self.app, state, self._expires, self._admitted)
         if first_bytes.startswith(MARK) and state["identity"].role == "node":
-            return AnsweringEnd(self.app, self._shortcut, state, self._expires, self._admitted)
+            limits = self._expires, self._admitted
+            return AnsweringEnd(self.app, self._shortcut, state, *limits, self.server_state)
         return None
 
     def _give_way_to(self, framed: FramedConnection | AnsweringEnd, data: bytes) -> None:

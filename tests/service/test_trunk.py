@@ -6,6 +6,7 @@ import socket
 import struct
 
 import pytest
+from uvicorn.server import ServerState
 
 from harness import LocalNetwork, triangle, two_nodes
 from qkdnet_deploy.layout import node_folder
@@ -25,6 +26,7 @@ class Neighbour:
 
     def __init__(self):
         self.heard, self.ends, self.go_on = [], [], asyncio.Event()
+        self.server = ServerState()
 
     async def answer(self, route, body):
         self.heard.append(body)
@@ -36,7 +38,9 @@ class Neighbour:
         loop, (near, far) = asyncio.get_running_loop(), socket.socketpair()
         state = {"identity": Identity("node", "a"), "generation": 0, "client": "a"}
         limit = ConnectionLimit("connections", 10)
-        end = AnsweringEnd(None, lambda *call: self.answer(*call[2:]), state, math.inf, limit)
+        end = AnsweringEnd(
+            None, lambda *call: self.answer(*call[2:]), state, math.inf, limit, self.server
+        )
         self.ends.append(end)
         await loop.connect_accepted_socket(lambda: end, far)
         return (await loop.create_connection(protocol, sock=near))[1]
@@ -74,6 +78,22 @@ async def test_a_call_that_is_cut_off_or_unanswered_is_not_sent_again(neighbour)
         await calls.request("slow", b"late", 0.01, 9)
     assert (await calls.request("echo", b"new", 60, 9)).body == b"new"
     assert (neighbour.heard.count(b"cut"), len(neighbour.ends)) == (1, 3)
+
+
+async def test_a_stop_answers_the_calls_under_way_and_takes_no_more(neighbour):
+    calls = trunk.Trunk(neighbour.dial)
+    slow = asyncio.create_task(calls.request("slow", b"begun", 60, 9))
+    await calls.request("echo", b"", 60, 9)
+    (end,) = neighbour.server.connections
+    end.shutdown()
+    late = asyncio.create_task(calls.request("echo", b"late", 60, 9))
+    await asyncio.sleep(0.01)
+    neighbour.go_on.set()
+    assert (await slow).body == b"begun"
+    with pytest.raises(ConnectionResetError):
+        await late
+    assert b"late" not in neighbour.heard
+    assert not neighbour.server.tasks | neighbour.server.connections
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["alone", "with a worker"])
