@@ -8,7 +8,9 @@ import time
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # see mallopt(3)
-_LOOK_SECONDS, _BUSY_SHARE, _WORK_SECONDS_A_TRIM = 1.0, 0.25, 0.03
+_LOOK_SECONDS, _BUSY_SHARE = 1.0, 0.25
+# Of CPU time. With no trims, a busy heap would creep up to the most that it has ever needed.
+_SECONDS_A_TRIM, _BUSY_SECONDS_A_TRIM = 0.03, 10.0
 
 
 def share_one_heap() -> None:
@@ -29,7 +31,7 @@ async def fit_heap_to_load() -> None:
         _LIBC.mallopt(_TRIM_THRESHOLD, 128 << 20 if is_busy else 1 << 20)
         _LIBC.mallopt(_MMAP_THRESHOLD, 16 << 20 if is_busy else 128 << 10)
         used = time.process_time()
-        if not is_busy and used > trimmed_at + _WORK_SECONDS_A_TRIM:
+        if used > trimmed_at + (_BUSY_SECONDS_A_TRIM if is_busy else _SECONDS_A_TRIM):
             return_freed_memory()
             trimmed_at = used
         await asyncio.sleep(_LOOK_SECONDS)
