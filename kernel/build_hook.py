@@ -60,7 +60,20 @@ def build_all() -> dict[str, Path]:
         "_tls.abi3.so": target / f"release/lib_tls{LIBRARY_SUFFIX}",
         f"liboqs/lib/liboqs{LIBRARY_SUFFIX}": liboqs.result(),
         "liboqs/LICENSE.txt": liboqs_source / "LICENSE.txt",
+        "CRATE-LICENSES.txt": gather_licences(metadata["packages"], target),
     }
+
+
+def gather_licences(crates: list[dict[str, Any]], target: Path) -> Path:
+    """Of every crate that the build fetches, which includes all that are linked in."""
+    notices = []
+    for crate in (crate for crate in crates if crate["source"]):
+        notices.append(f"===== {crate['name']} {crate['version']}: {crate['license']}".encode())
+        files = sorted(Path(crate["manifest_path"]).parent.iterdir())
+        wanted = (file for file in files if file.name.upper().startswith(("LICEN", "NOTICE")))
+        notices += (file.read_bytes() for file in wanted if file.is_file())
+    (gathered := target / "CRATE-LICENSES.txt").write_bytes(b"\n\n".join(notices))
+    return gathered
 
 
 def install(products: dict[str, Path]) -> None:

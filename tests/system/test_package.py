@@ -65,6 +65,7 @@ def test_the_manylinux_wheel_serves_keys_with_no_compiler(tmp_path):
         "qkdnet_manager/static/index.html",
         "qkdnet_lab/experiments/built_in/pq-auth.yaml",
     } < {*shipped.namelist()}
+    assert b"===== aws-lc-sys" in shipped.read("qkdnet_kernel/CRATE-LICENSES.txt")
     libraries = [shipped.read(name) for name in shipped.namelist() if name.endswith(".so")]
     assert len(libraries) == 3
     assert max(int(minor) for minor in re.findall(rb"GLIBC_2\.(\d+)", b"".join(libraries))) <= 28
