@@ -100,7 +100,7 @@ def test_the_stack_relays_keys_on_a_swarm_and_keeps_them_through_a_kill(swarm, t
     chain = (ROOT / "examples/chain.yaml").read_text() + "channels: 2\n"
     stack = render("swarm", tmp_path, chain, *options, "--port", free_ports(4))
     swarm("stack", "deploy", "--resolve-image", "never", "--compose-file", stack, swarm.project)
-    placed = yaml.safe_load(stack.read_text())["services"]["channel-2"]["deploy"]["placement"]
+    placed = YAML(typ="safe").load(stack)["services"]["channel-2"]["deploy"]["placement"]
     assert placed["constraints"] == ["node.role == manager"]
     network, pair = Access(tmp_path / "out/state/endpoints.json"), ("madrid-app", "ciudad-real-app")
     drawn = eventually(lambda: network.try_draw(*pair, number=5), seconds=240)
