@@ -156,14 +156,15 @@ def _home_of(state: Path, identity: Identity) -> NodeConfig | None:
 
 def _always_present(state: Path) -> list[Identity]:
     """No network runs without these, so they are replaced in one step and never barred."""
-    # By their folders, since a channel that has been removed may come back.
-    further = (config.parent.name for config in state.glob(f"{CHANNEL.name}-*/service.json"))
+    further: Iterable[str] = ()
+    with contextlib.suppress(StateError):  # a node can still be revoked
+        further = ManagerConfig.load(manager_folder(state).config).further_channels
     return [TOKEN, MANAGER, CHANNEL, MONITOR, *(Identity(CHANNEL.role, name) for name in further)]
 
 
 def _hosts_of_channel(state: Path, name: str) -> list[str]:
-    url = ManagerConfig.load(manager_folder(state).config).channel_urls.get(name)
-    return [str(urlsplit(url).hostname)] if url else []
+    url = ManagerConfig.load(manager_folder(state).config).channel_urls[name]
+    return [str(urlsplit(url).hostname)]
 
 
 def _as_the_user_sees(path: Path) -> Path:

@@ -55,7 +55,11 @@ def provision(
         folder.save_links(links)
         authority.root.tell(folder)
 
-    shares, further = share_links(network, _earlier_manager(layout.state)), layout.channel_urls
+    last_manager = _earlier_manager(layout.state)
+    shares, further = share_links(network, last_manager), layout.channel_urls
+    if last_manager and (gone := last_manager.further_channels.keys() - further.keys()):
+        # Or its certificate would be trusted again if the channel came back.
+        authority.root.void(Identity(CHANNEL.role, name) for name in sorted(gone))
     manager = ManagerConfig(
         host=layout.manager.bind,
         port=layout.manager.port,

@@ -106,7 +106,7 @@ def test_apply_changes_their_number_and_restarts_no_node(network, count):
     assert targets.count("service: channel") == count
 
 
-def test_a_removed_channel_can_be_revoked_and_comes_back_with_a_new_certificate(network):
+def test_a_removed_channels_certificate_is_void_when_the_channel_comes_back(network):
     def apply(count):
         file = network.folder / "network.json"
         file.write_text(json.dumps(triangle(pace="manual") | {"channels": count}))
@@ -117,9 +117,9 @@ def test_a_removed_channel_can_be_revoked_and_comes_back_with_a_new_certificate(
         alice = node_folder(network.state, "alice")
         return revocations_in(alice).generation("channel", "channel-2")
 
-    apply(1)
-    before = generation()
-    qkdnet("revoke", "channel-2", "--state", network.state, check=True)
-    assert generation() > before
     apply(2)
+    before = generation()
+    apply(1)
+    apply(2)
+    assert generation() > before
     eventually(lambda: make_key(network))
