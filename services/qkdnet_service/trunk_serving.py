@@ -59,7 +59,7 @@ class AnsweringEnd(Frames):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._watch.cancel()
-        self._server.connections.discard(self)  # type: ignore[arg-type]
+        self._server.connections.discard(self)
         self._limit.free(self._counted)
         del self._counted  # it refers to this, and the collector seldom runs
 
