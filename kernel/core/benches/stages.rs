@@ -29,24 +29,24 @@ fn main() -> Result<()> {
     };
     let clicks = sampler::sample(&train, &receiver, &SEED, cpu)?;
     let count = clicks.codes.len();
-    report("sample", "click", count, 6.0, || sampler::sample(&train, &receiver, &SEED, cpu))?;
+    report("sample", "click", count, 2.5, || sampler::sample(&train, &receiver, &SEED, cpu))?;
 
     let key_basis = bits::plane(&clicks.codes, 1, cpu);
     let test_bits = sift::test_bits(&key_basis, &bits::plane(&clicks.codes, 0, cpu));
     let batch =
         sift::Batch { slots: &clicks.slots, key_basis, test_bits, variants: None, own_bits: None };
-    report("sift", "click", count, 2.6, || {
+    report("sift", "click", count, 1.3, || {
         sift::Sender::new(count, false).add(&train, &batch, cpu)
     })?;
 
     let key: Bits = (0..BLOCK_BITS).map(|_| random.random()).collect();
     let noisy: Bits =
         (0..BLOCK_BITS).map(|i| key.get(i) ^ random.random_bool(ERROR_RATE)).collect();
-    report("reconcile", "bit", BLOCK_BITS, 9.7, || reconcile(&key, &noisy, cpu))?;
+    report("reconcile", "bit", BLOCK_BITS, 5.3, || reconcile(&key, &noisy, cpu))?;
 
     let output_bits = BLOCK_BITS / 2;
     let matrix: Bits = (1..BLOCK_BITS + output_bits).map(|_| random.random()).collect();
-    report("amplify", "bit", BLOCK_BITS, 0.8, || toeplitz::hash(&key, &matrix, output_bits, cpu))
+    report("amplify", "bit", BLOCK_BITS, 0.5, || toeplitz::hash(&key, &matrix, output_bits, cpu))
 }
 
 fn reconcile(key: &Bits, noisy: &Bits, cpu: Cpu) -> Result<Bits> {
