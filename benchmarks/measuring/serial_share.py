@@ -7,6 +7,7 @@ import psutil
 
 from measuring.networks import FAST_LINK, Bench, pairs, running
 from measuring.report import Report, table
+from qkdnet_core.rounds.record import STAGES
 from qkdnet_core.rounds.timing import MOST_ROUNDS_AT_ONCE
 
 RECORD_BPS = 115.8e6  # Li et al., Nature Photonics 17, 416 (2023)
@@ -16,19 +17,7 @@ TURNS, ROUNDS_A_TURN, BURST_SECONDS = 4, 12, 15
 PARTS = {
     "Light": (("transmit",), 1),
     "From verifying to storing": (("verify", "amplify", "deposit"), 1),
-    "The whole round": (
-        (
-            "transmit",
-            "sift",
-            "estimate",
-            "reconcile",
-            "verify",
-            "amplify",
-            "deposit",
-            "authenticate",
-        ),
-        MOST_ROUNDS_AT_ONCE,
-    ),
+    "The whole round": (STAGES, MOST_ROUNDS_AT_ONCE),
 }
 
 
