@@ -14,6 +14,7 @@ from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection, ad
 from qkdnet_service.etsi004 import MAJOR_VERSIONS
 from qkdnet_service.framed import FramedConnection
 from qkdnet_service.refusal_log import REFUSALS, Refused
+from qkdnet_service.taken_over import Handover, TakenOver
 from qkdnet_service.tls.identity import Credential, Identity
 from qkdnet_service.trunk import MARK
 from qkdnet_service.trunk_serving import AnsweringEnd, Shortcut
@@ -191,16 +192,16 @@ class Connection(HttpToolsProtocol):
             self.transport.close()
             self._cut_off_soon()
 
-    def _framed_protocol(self, first_bytes: bytes) -> FramedConnection | AnsweringEnd | None:
+    def _framed_protocol(self, first_bytes: bytes) -> TakenOver | None:
         state = {name: value for name, value in self.app_state.items() if name != "connection"}
+        handover = Handover(self.app, state, self._expires, self._admitted, self.server_state)
         if first_bytes.startswith(MAJOR_VERSIONS):
-            return FramedConnection(self.app, state, self._expires, self._admitted)
+            return FramedConnection(handover)
         if first_bytes.startswith(MARK) and state["identity"].role == "node":
-            limits = self._expires, self._admitted
-            return AnsweringEnd(self.app, self._shortcut, state, *limits, self.server_state)
+            return AnsweringEnd(handover, self._shortcut)
         return None
 
-    def _give_way_to(self, framed: FramedConnection | AnsweringEnd, data: bytes) -> None:
+    def _give_way_to(self, framed: TakenOver, data: bytes) -> None:
         self._watch.cancel()
         self._limit.free(self._counted)
         self.connections.discard(self)

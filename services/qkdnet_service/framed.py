@@ -7,15 +7,12 @@ of refusals are the same for both.
 import asyncio
 import contextlib
 import time
-from typing import Any
-
-from starlette.types import ASGIApp
 
 from qkdnet_service import etsi004
-from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection
 from qkdnet_service.etsi004 import HEADER, StreamStatus
 from qkdnet_service.inner_requests import post_to
 from qkdnet_service.refusal_log import REFUSALS, Refused
+from qkdnet_service.taken_over import Handover, TakenOver
 
 # docs/limits.md lists these.
 _FRAME_SECONDS = 60.0  # to arrive, or for its answer to be read
@@ -23,27 +20,19 @@ _IDLE_SECONDS = 86_400.0  # a client may take one chunk an hour, and not know ho
 _MOST_BUFFERED_BYTES = 64 << 10
 
 
-class FramedConnection(asyncio.Protocol):
-    """`state` is what the application is told of its client."""
-
-    def __init__(
-        self, app: ASGIApp, state: dict[str, Any], expires: float, limit: ConnectionLimit
-    ) -> None:
-        self._app, self._state, self._expires, self._limit = app, state, expires, limit
-        self._buffer, self._has_ended, self._is_answering = bytearray(), False, False
+class FramedConnection(TakenOver):
+    def __init__(self, handover: Handover) -> None:
+        super().__init__(handover)
+        self._buffer, self._has_ended = bytearray(), False
         self._has_news, self._may_write = asyncio.Event(), asyncio.Event()
         self._may_write.set()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._transport = transport
-        client = self._state["client"]
-        self._counted = HeldConnection(client, transport.abort, lambda: self._is_answering)
+        super().connection_made(transport)
         self._serving = asyncio.create_task(self._serve())
-        self._limit.take(self._counted)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._limit.free(self._counted)
-        del self._counted  # it refers to this, and the collector seldom runs
+        super().connection_lost(error)
         self._buffer.clear()
         self.eof_received()
         self._may_write.set()
@@ -52,7 +41,7 @@ class FramedConnection(asyncio.Protocol):
         self._buffer += data
         self._has_news.set()
         if len(self._buffer) > _MOST_BUFFERED_BYTES:
-            self._transport.pause_reading()
+            self.transport.pause_reading()
 
     def eof_received(self) -> bool:
         """A client that has only stopped sending still gets its answers."""
@@ -67,19 +56,19 @@ class FramedConnection(asyncio.Protocol):
         self._may_write.set()
 
     async def _serve(self) -> None:
-        with contextlib.closing(self._transport), contextlib.suppress(EOFError, TimeoutError):
-            while (request := await self._next_frame()) and not self._transport.is_closing():
-                self._limit.use(self._counted)
-                self._is_answering = True
-                status, _, reply = await post_to(self._app, etsi004.ROUTE, request, self._state)
-                self._is_answering = False
-                if status != 200:
-                    reply = etsi004.reply_to(request, StreamStatus.NO_QKD_CONNECTION)
-                self._transport.write(reply)
-                if status in (400, 401):
-                    break
+        with contextlib.closing(self.transport), contextlib.suppress(EOFError, TimeoutError):
+            while (request := await self._next_frame()) and not self.transport.is_closing():
+                await self._begin(self._answer(request))
                 async with asyncio.timeout(_FRAME_SECONDS):
                     await self._may_write.wait()
+
+    async def _answer(self, request: bytes) -> None:
+        status, _, reply = await post_to(self._app, etsi004.ROUTE, request, self._state)
+        if status != 200:
+            reply = etsi004.reply_to(request, StreamStatus.NO_QKD_CONNECTION)
+        self.transport.write(reply)
+        if status in (400, 401):
+            self.transport.close()
 
     async def _next_frame(self) -> bytes:
         await self._wait_for(1, _IDLE_SECONDS)
@@ -93,7 +82,7 @@ class FramedConnection(asyncio.Protocol):
         if size > etsi004.MOST_REQUEST_BYTES:
             raise self._refusal(f"the request is over {etsi004.MOST_REQUEST_BYTES} bytes")
         await self._wait_for(end := HEADER.size + size, deadline - time.monotonic())
-        if time.time() > self._expires:  # TLS looks only in the handshake
+        if time.time() > self._expires:
             raise self._refusal("this certificate has expired")
         request = bytes(self._buffer[:end])
         del self._buffer[:end]
@@ -102,8 +91,8 @@ class FramedConnection(asyncio.Protocol):
     async def _wait_for(self, size: int, seconds: float) -> None:
         if len(self._buffer) >= size:
             return
-        if not self._transport.is_closing():
-            self._transport.resume_reading()
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
         async with asyncio.timeout(seconds):
             while len(self._buffer) < size:
                 if self._has_ended:

@@ -8,15 +8,11 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
 
-from starlette.types import ASGIApp
-from uvicorn.server import ServerState
-
-from qkdnet_service.connection_limits import ConnectionLimit, HeldConnection
 from qkdnet_service.errors import CODE_HEADER
 from qkdnet_service.inner_requests import post_to
 from qkdnet_service.metrics import count_request
+from qkdnet_service.taken_over import Handover, TakenOver
 from qkdnet_service.tls.identity import Identity
 from qkdnet_service.trunk import ROUTES, Frames
 from qkdnet_service.web.refusals import EXPECTED, refusal_for
@@ -29,45 +25,19 @@ _MOST_SHORTCUTS = 32  # at a time; further calls count towards the listener's li
 Shortcut = Callable[[Identity, int, str, bytes], Awaitable[bytes] | None]
 
 
-class AnsweringEnd(Frames):
-    """`state` is what the application is told of its client. At a stop, `server` waits for it."""
-
-    def __init__(
-        self,
-        app: ASGIApp,
-        shortcut: Shortcut | None,
-        state: dict[str, Any],
-        expires: float,
-        limit: ConnectionLimit,
-        server: ServerState,
-    ) -> None:
-        super().__init__()
-        self._app, self._shortcut, self._state = app, shortcut, state
-        self._expires, self._limit = expires, limit
+class AnsweringEnd(TakenOver, Frames):
+    def __init__(self, handover: Handover, shortcut: Shortcut | None) -> None:
+        super().__init__(handover)
+        self._shortcut = shortcut
         self._loop, self._used_at = asyncio.get_running_loop(), time.monotonic()
-        self._answering: set[asyncio.Task[None]] = set()
-        self._server, self._is_stopping = server, False
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
         self._watch = self._loop.call_later(_IDLE_SECONDS, self._end_if_idle)
-        self._counted = HeldConnection(
-            self._state["client"], transport.abort, lambda: bool(self._answering)
-        )
-        self._limit.take(self._counted)
-        self._server.connections.add(self)  # type: ignore[arg-type]
+        super().connection_made(transport)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._watch.cancel()
-        self._server.connections.discard(self)
-        self._limit.free(self._counted)
-        del self._counted  # it refers to this, and the collector seldom runs
-
-    def shutdown(self) -> None:
-        """It answers the calls that it has begun, and takes no more."""
-        self._is_stopping = True
-        if not self._answering:
-            self.transport.close()
+        super().connection_lost(error)
 
     def pause_writing(self) -> None:
         self.transport.pause_reading()
@@ -76,22 +46,11 @@ class AnsweringEnd(Frames):
         self.transport.resume_reading()
 
     def frame_received(self, number: int, label: str, body: bytes) -> None:
-        if time.time() > self._expires:  # TLS looks only in the handshake
-            return self.transport.abort()
-        if self._is_stopping:
-            return None
-        self._used_at = time.monotonic()
-        self._limit.use(self._counted)
-        task = self._loop.create_task(self._answer(number, label, body))
-        self._answering.add(task)
-        self._server.tasks.add(task)
-        return task.add_done_callback(self._forget)
-
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        self._answering.discard(task)
-        self._server.tasks.discard(task)
-        if self._is_stopping:
-            self.shutdown()
+        if time.time() > self._expires:
+            self.transport.abort()
+        elif not self._is_stopping:
+            self._used_at = time.monotonic()
+            self._begin(self._answer(number, label, body))
 
     async def _answer(self, number: int, route: str, body: bytes) -> None:
         app, state = self._app, self._state

@@ -1,8 +1,10 @@
 """Whole rounds in one process, through the state machines that the nodes drive."""
 
 import dataclasses
+import functools
 import gc
 import itertools
+import random
 import weakref
 
 import pytest
@@ -285,3 +287,18 @@ def test_eve_is_credited_only_with_the_part_of_a_round_that_she_saw():
     known.add({1: (500, 0), 2: (0, 500)}, clicks=2000)
     known.add({}, clicks=6000)
     assert known.fields(4000, 8000) == {"eve_bits": 1000, "eve_guess_rate": 0.625}
+
+
+def test_the_source_of_hash_seeds_gives_only_what_the_wire_shows(monkeypatch):
+    drawn, frames, context = [], [], simulation.RoundContext
+
+    def public_bytes(size):
+        drawn.append(random.Random(len(drawn)).randbytes(size))
+        return drawn[-1]
+
+    monkeypatch.setattr(
+        simulation, "RoundContext", functools.partial(context, hash_seeds=public_bytes)
+    )
+    result = simulate(link(), seed=1, wire=lambda frame: frames.append(frame) or frame)
+    assert result.keys_match
+    assert [any(seed in frame for frame in frames) for seed in drawn] == [True, True]

@@ -15,6 +15,7 @@ from qkdnet_service.client import ServiceClient, close_connections
 from qkdnet_service.connection_limits import ConnectionLimit
 from qkdnet_service.errors import CallFailed
 from qkdnet_service.http_calls import TooLong
+from qkdnet_service.taken_over import Handover
 from qkdnet_service.tls.identity import Identity
 from qkdnet_service.trunk_serving import AnsweringEnd
 
@@ -38,9 +39,8 @@ class Neighbour:
         loop, (near, far) = asyncio.get_running_loop(), socket.socketpair()
         state = {"identity": Identity("node", "a"), "generation": 0, "client": "a"}
         limit = ConnectionLimit("connections", 10)
-        end = AnsweringEnd(
-            None, lambda *call: self.answer(*call[2:]), state, math.inf, limit, self.server
-        )
+        handover = Handover(None, state, math.inf, limit, self.server)
+        end = AnsweringEnd(handover, lambda *call: self.answer(*call[2:]))
         self.ends.append(end)
         await loop.connect_accepted_socket(lambda: end, far)
         return (await loop.create_connection(protocol, sock=near))[1]
