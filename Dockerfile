@@ -20,6 +20,8 @@ COPY locks/runtime.txt /tmp/
 RUN python3 -m venv /opt/qkdnet \
     && /opt/qkdnet/bin/pip install --no-cache-dir --require-hashes -r /tmp/runtime.txt
 ENV PATH=/opt/qkdnet/bin:$PATH PYTHONUNBUFFERED=1 MPLCONFIGDIR=/tmp/matplotlib
+# services/qkdnet_service/heap.py says why.
+ENV GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0
 COPY --from=build /wheel /tmp/wheel
 # A new volume takes the owner of the folder that it is mounted on.
 RUN pip install --no-cache-dir --no-deps /tmp/wheel/*.whl \

@@ -55,7 +55,7 @@ def chain_over_the_release(report: Report) -> None:
         for found, program in zip(sizes.values(), (LAST_RELEASE, QKDNET), strict=True):
             with running(chain(7), program) as bench:
                 _use(bench, ("app0", "app6"), 1, seconds=15)
-                found.append(_use(bench, ("app0", "app6"), 1, seconds=10))
+                found.append(sum(_use(bench, ("app0", "app6"), 1, seconds=10).values()))
     table(("", "MB"), ((name, round(mean(found))) for name, found in sizes.items()))
     before, now = map(mean, sizes.values())
     report.at_most("Proportional set size of a seven-node chain", now / before, "{:.0%}", 0.6, 0.4)
@@ -67,13 +67,18 @@ def soak(report: Report) -> None:
         _use(bench, ("a0", "b0"), 1000, 60 * WARMING_MINUTES)
         spans = range(MINUTES_COMPARED, SOAK_MINUTES + 1, MINUTES_COMPARED)
         sizes = [_use(bench, ("a0", "b0"), 1000, 60 * MINUTES_COMPARED) for _ in spans]
-    table(("Up to minute", *map(str, spans)), [("MB", *(f"{size:.1f}" for size in sizes))])
-    growth = sizes[-1] / sizes[0] - 1
+    rows = [(name, [each[name] for each in sizes]) for name in sizes[0]]
+    rows.append(("All", totals := [sum(each.values()) for each in sizes]))
+    table(
+        ("MB up to minute", *map(str, spans)),
+        ((name, *(f"{size:.1f}" for size in row)) for name, row in rows),
+    )
+    growth = totals[-1] / totals[0] - 1
     report.at_most("Growth of memory in an hour at `pace: max`", growth, "{:+.1%}", 0.02, 0)
 
 
-def _use(bench: Bench, saes: tuple[str, str], number: int, seconds: float) -> float:
-    """Returns the mean memory of all processes."""
+def _use(bench: Bench, saes: tuple[str, str], number: int, seconds: float) -> dict[str, float]:
+    """Returns the mean memory of each process."""
     samples, deadline = [], time.monotonic() + seconds
     with bench.live.client(saes[0]) as master, bench.live.client(saes[1]) as slave:
         while time.monotonic() < deadline:
@@ -81,9 +86,9 @@ def _use(bench: Bench, saes: tuple[str, str], number: int, seconds: float) -> fl
                 keys = master.get_keys(saes[1], number=number)
                 if slave.fetch_keys(saes[0], [key.id for key in keys]) != keys:
                     raise SystemExit("the two ends' keys differ")
-            samples.append(bench.megabytes())
+            samples.append(bench.megabytes_each())
             time.sleep(0.2)
-    return mean(samples)
+    return {name: mean(sample[name] for sample in samples) for name in samples[0]}
 
 
 def _peak_megabytes(pid: int) -> float:

@@ -80,8 +80,11 @@ class Bench:
         return sum(sum(process.cpu_times()[:4]) for process in self.processes)
 
     def megabytes(self) -> float:
-        """The proportional set size, in which a page that processes share counts once."""
-        return float(sum(process.memory_full_info().pss for process in self.processes)) / 1e6
+        return sum(self.megabytes_each().values())
+
+    def megabytes_each(self) -> dict[str, float]:
+        """Proportional set sizes, in which a page that processes share counts once."""
+        return {_title(each): each.memory_full_info().pss / 1e6 for each in self.processes}
 
     def links(self) -> list[dict[str, Any]]:
         return list(self.manager.get("/links").raise_for_status().json())
@@ -146,6 +149,11 @@ def running(network: Network, program: Path = QKDNET) -> Iterator[Bench]:
 def beside_the_release(network: Network) -> Iterator[dict[str, Bench]]:
     with running(network, LAST_RELEASE) as release, running(network) as current:
         yield {"The release": release, "Now": current}
+
+
+def _title(process: psutil.Process) -> str:
+    program = process.name().partition(" ")[0]
+    return f"{program} {Path(' '.join(process.cmdline()).strip()).name} ({process.pid})"
 
 
 def _manager_of(live: RunningNetwork) -> httpx.Client:

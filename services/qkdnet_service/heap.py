@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import math
+import os
 import platform
 import time
 
@@ -11,6 +12,15 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # see mallopt(3)
 _LOOK_SECONDS, _BUSY_SHARE = 1.0, 0.25
 # Of CPU time. With no trims, a busy heap would creep up to the most that it has ever needed.
 _SECONDS_A_TRIM, _BUSY_SECONDS_A_TRIM = 0.03, 10.0
+# A small block that waits in one of malloc's caches is never merged with the free space around it.
+# As the threads' caches fill, the gaps get too short for a round's buffers, and the heap grows.
+TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+
+
+def service_environment() -> dict[str, str]:
+    """glibc reads its tunables only when a program starts. The user's own come last, and so win."""
+    tunables = filter(None, (TUNABLES, os.environ.get("GLIBC_TUNABLES")))
+    return os.environ | {"GLIBC_TUNABLES": ":".join(tunables)}
 
 
 def share_one_heap() -> None:

@@ -16,6 +16,7 @@ from harness import (
     qkdnet,
 )
 from qkdnet_deploy.processes.preflight import reserve_port
+from qkdnet_service.heap import TUNABLES
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,12 @@ def test_unusual_names_work(network):
     assert_printed_curl_lines_work(network.output.read_text())
     relayed = eventually(lambda: network.try_draw("far", "10.0.0.1"))
     assert network.fetch(relayed, "far", "10.0.0.1") == relayed
+
+
+def test_services_start_with_the_heaps_tunables(network):
+    first = TUNABLES.partition(":")[0]  # in /proc, glibc may have cut the text there
+    tunables = [each.environ()["GLIBC_TUNABLES"] for each in network.services().values()]
+    assert [each.startswith(first) for each in tunables] == [True] * 5
 
 
 def test_ports_and_files_are_private(network):

@@ -32,6 +32,7 @@ from qkdnet.testing import RunningNetwork
 from qkdnet_deploy import DEFAULT_SUBNETS
 from qkdnet_deploy.containers.compose import render_compose
 from qkdnet_lab.scenarios.results import ScenarioRun
+from qkdnet_service.heap import TUNABLES
 
 EXAMPLE = ROOT / "examples/alice-bob.yaml"
 HOST_USER = 4321 if os.getuid() == 0 else os.getuid()
@@ -147,6 +148,7 @@ def test_compose_serves_matching_keys_and_keeps_them_through_a_kill(docker, tmp_
     for container in containers:
         assert not container["HostConfig"]["SecurityOpt"]
         assert "NoNewPrivs:\t1" in docker("exec", container["Id"], "cat", "/proc/1/status")
+    assert f"GLIBC_TUNABLES={TUNABLES}" in services["alice"]["Config"]["Env"]
     (provision,) = json.loads(docker("inspect", f"{docker.project}-provision-1"))
     assert sorted(m["Mode"] for m in provision["Mounts"] if m["Type"] == "bind") == [
         *4 * ["ro,z"],

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from qkdnet_service.heap import service_environment
+
 _PR_SET_CHILD_SUBREAPER = 36  # see prctl(2)
 _ANSWER_SECONDS = 120.0
 # Many nodes give way to the channel and the manager, which all of them need.
@@ -77,7 +79,11 @@ class Forker:
         command = (sys.executable, "-P", "-m", f"{__package__}.warm_parent", self._state)
         with parents:
             self._parent = subprocess.Popen(
-                command, stdin=parents.fileno(), pass_fds=[self._lock], process_group=0
+                command,
+                stdin=parents.fileno(),
+                pass_fds=[self._lock],
+                env=service_environment(),
+                process_group=0,
             )
 
     def _stop_parent(self) -> None:
