@@ -43,8 +43,13 @@ pub fn sources(seed: &Seed, pass: usize, frames: Frames) -> Vec<u16> {
 
 const TILE_WORDS: usize = 8;
 
-/// The same cache line of each of 64 frames.
-type Tile = [[u64; TILE_WORDS]; 64];
+/// One cache line of a frame.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Row([u64; TILE_WORDS]);
+
+/// The same row of each of 64 frames.
+type Tile = [Row; 64];
 
 /// All frames take the same shuffle. So once 64 of them are transposed, each word holds one bit of
 /// every frame, and whole words move.
@@ -73,26 +78,26 @@ fn apply_to_group(places: &[u16], group: &[u64], shuffled: &mut [u64]) {
     let frame_words = places.len() / 64;
     let columns = |tile: usize| TILE_WORDS * tile..frame_words.min(TILE_WORDS * (tile + 1));
     let mut tiles: Vec<Tile> = Vec::with_capacity(frame_words.div_ceil(TILE_WORDS));
-    let mut tile: Tile = [[0; TILE_WORDS]; 64];
+    let mut tile: Tile = [Row::default(); 64];
     for number in 0..frame_words.div_ceil(TILE_WORDS) {
         for (row, frame) in tile.iter_mut().zip(group.chunks_exact(frame_words)) {
             prefetch(frame, TILE_WORDS * (number + 2));
-            copy(&frame[columns(number)], row);
+            copy(&frame[columns(number)], &mut row.0);
         }
         transpose(&mut tile);
-        tiles.push(tile);
+        tiles.extend_from_slice(std::slice::from_ref(&tile)); // `push` would copy it twice
     }
-    let words = tiles.as_flattened().as_flattened();
+    let rows = tiles.as_flattened();
     for (number, places) in places.chunks(64 * TILE_WORDS).enumerate() {
         for (column, places) in places.as_chunks::<64>().0.iter().enumerate() {
-            for (row, &place) in tile.iter_mut().zip(places) {
-                row[column] = words[usize::from(place)];
+            for (row, place) in tile.iter_mut().zip(places.iter().map(|&at| usize::from(at))) {
+                row.0[column] = rows[place / TILE_WORDS].0[place % TILE_WORDS];
             }
         }
         transpose(&mut tile);
         for (row, frame) in tile.iter().zip(shuffled.chunks_exact_mut(frame_words)) {
             prefetch(frame, TILE_WORDS * (number + 2));
-            copy(row, &mut frame[columns(number)]);
+            copy(&row.0, &mut frame[columns(number)]);
         }
     }
 }
@@ -121,12 +126,14 @@ fn transpose(tile: &mut Tile) {
 fn swap_corners<const SIDE: usize>(tile: &mut Tile) {
     let low_halves = u64::MAX / ((1 << SIDE) + 1);
     for square in tile.chunks_exact_mut(2 * SIDE) {
-        std::hint::black_box(()); // or the compiler vectorises across squares, by gathering
         let (upper, lower) = square.split_at_mut(SIDE);
-        for (upper, lower) in upper.as_flattened_mut().iter_mut().zip(lower.as_flattened_mut()) {
-            let difference = (*upper >> SIDE ^ *lower) & low_halves;
-            *upper ^= difference << SIDE;
-            *lower ^= difference;
+        for (upper, lower) in upper.iter_mut().zip(lower) {
+            std::hint::black_box(()); // or the compiler vectorises across rows, by gathering
+            for (upper, lower) in upper.0.iter_mut().zip(&mut lower.0) {
+                let difference = (*upper >> SIDE ^ *lower) & low_halves;
+                *upper ^= difference << SIDE;
+                *lower ^= difference;
+            }
         }
     }
 }
