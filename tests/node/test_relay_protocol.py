@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from collections import defaultdict
 
 import msgspec
 import pytest
@@ -244,6 +245,22 @@ async def test_in_a_burst_pads_are_leased_ahead_and_none_is_used_twice(chain):
     assert 0 < link.pads.held_bytes <= 400_000 / 8
     keys = await chain.draw(8000)
     assert await chain.fetch(keys) == keys
+
+
+@pytest.mark.usefixtures("one_long_burst")
+async def test_the_links_of_a_path_do_not_all_lease_at_once(chain, monkeypatch):
+    """Of seven even chances, three links draw the same seven times with a chance of 7⁻¹⁴."""
+    moments, lease_ahead = defaultdict(list), pads.OutgoingPads._lease_ahead
+
+    def noting(own, hop, size):
+        moments[hop].append(sum(near == hop[0] for near, *_ in chain.wire))
+        return lease_ahead(own, hop, size)
+
+    monkeypatch.setattr(pads, "MOST_BLOCK_BYTES", 8500)
+    monkeypatch.setattr(pads.OutgoingPads, "_lease_ahead", noting)
+    await burst(chain, blocks=140)
+    assert min(map(len, moments.values())) >= 8
+    assert len({tuple(each) for each in moments.values()}) > 1
 
 
 @pytest.mark.usefixtures("one_long_burst")

@@ -51,6 +51,7 @@ class OutgoingPads:
         self._leasing = asyncio.Lock()
         self._ahead: asyncio.Task[None] | None = None
         self._used_at, self._burst_blocks, self._burst_bytes = -math.inf, 0, 0
+        self._share_to_renew_at = 1 / 2
 
     @property
     def held_bytes(self) -> int:
@@ -95,10 +96,12 @@ class OutgoingPads:
         if self._burst_blocks < _BURST_BLOCKS or (self._ahead and not self._ahead.done()):
             return
         size = min(_TIMES_USED * self._burst_bytes, MOST_BLOCK_BYTES)
-        if self._held < size // 2 and len(self._leases) < MOST_LEASES // 2:
+        if self._held < self._share_to_renew_at * size and len(self._leases) < MOST_LEASES // 2:
             size = min(size, int(_SHARE_OF_STOCK * self._pool.available_bytes()) - self._held)
             if size >= max(2 * used, self._held):
                 self._ahead = asyncio.create_task(self._lease_ahead(hop, size))
+                # Or all the links of a path would write at once, and leave no core for the block.
+                self._share_to_renew_at = (1 + self._pool.runtime.randomness(1)[0] % 7) / 8
 
     async def _lease_ahead(self, hop: Hop, size: int) -> None:
         with contextlib.suppress(Declined, StoreUnavailable):  # the next block will meet it too
