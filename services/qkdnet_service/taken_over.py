@@ -39,10 +39,11 @@ class TakenOver(asyncio.Protocol):
         del self._counted  # it refers to this, and the collector seldom runs
 
     def shutdown(self) -> None:
-        """It answers the requests that it has begun, and takes no more."""
+        """It takes no more requests. Those under way have the server's second of grace."""
         self._is_stopping = True
         if not self._answering:
             self.transport.close()
+            self._server.connections.discard(self)  # an idle client may never end its side
 
     def _begin(self, answer: Coroutine[None, None, None]) -> asyncio.Task[None]:
         self._limit.use(self._counted)
@@ -55,5 +56,5 @@ class TakenOver(asyncio.Protocol):
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._answering.discard(task)
         self._server.tasks.discard(task)
-        if self._is_stopping:
-            self.shutdown()
+        if self._is_stopping and not self._answering:
+            self.transport.close()
